@@ -1,24 +1,24 @@
 //! A RocketMQ-compatible broker and name server with gray (canary) releases built in.
 
-mod acl;
-mod app;
-mod bench;
-mod cli;
-mod client;
+mod admin;
+mod auth;
 mod config;
 mod core;
 pub mod embed;
+mod error;
 mod filter;
 mod front;
 mod gray;
+mod group;
 mod model;
-mod operations;
-mod scenario;
+mod namesrv;
+mod route;
+mod server;
 mod storage;
 mod sys;
-mod trust;
+mod tools;
 
-pub use cli::main;
+pub use tools::cli::main;
 
 /// Runs the Rust examples of the manual.
 #[cfg(doctest)]

@@ -4,8 +4,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use super::{Broker, Change, Error, Metadata, MetadataError, Table};
-use crate::model::{Moment, Now};
+use crate::core::Broker;
+use crate::error::Error;
+use crate::model::{Now, Timestamp};
+use crate::storage::{Change, Metadata, MetadataError, Table};
 
 const LEAD_KEY: &str = "clock_lead_millis";
 
@@ -14,7 +16,7 @@ pub(super) struct Clock {
     /// is stored too.
     lead_millis: AtomicI64,
     /// The wall time from which movable time has moved only in jumps, if it has been frozen.
-    frozen_at: OnceLock<Moment>,
+    frozen_at: OnceLock<Timestamp>,
 }
 
 impl Clock {
@@ -26,10 +28,10 @@ impl Clock {
     }
 
     pub fn now(&self) -> Now {
-        let wall = Moment::by_system_clock();
+        let wall = Timestamp::by_system_clock();
         Now {
             wall,
-            movable: Moment(
+            movable: Timestamp(
                 self.frozen_at
                     .get()
                     .unwrap_or(&wall)
@@ -51,14 +53,14 @@ impl Broker {
         const FURTHEST: Duration = Duration::from_hours(100 * 365 * 24);
         {
             let _changing = self.changing_policy.lock();
-            let lead = Moment(self.clock.lead_millis.load(Ordering::Relaxed)) + by;
-            if lead.since(Moment(0)) > FURTHEST {
+            let lead = Timestamp(self.clock.lead_millis.load(Ordering::Relaxed)) + by;
+            if lead.since(Timestamp(0)) > FURTHEST {
                 return Err(Error::invalid("the clock cannot be moved more than 100 years in all"));
             }
             self.metadata.save(&[Change::put(Table::State, LEAD_KEY, &lead)])?;
             self.clock.lead_millis.store(lead.0, Ordering::Relaxed);
         }
-        super::blocking(|| {
+        crate::sys::blocking(|| {
             while self.do_what_is_due()? {}
             Ok(())
         })

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use graymq_commitlog::Retention;
 use parking_lot::{Condvar, Mutex};
 
-use super::{Broker, Error};
-use crate::gray::{Finding, FindingKind};
+use crate::core::Broker;
+use crate::error::Error;
+use crate::group::{Finding, FindingKind};
 use crate::model::{ClientId, GroupName, Lane, TopicName};
 
 /// How late a grace period or a lane change may end.
@@ -195,7 +196,7 @@ impl Broker {
             max_bytes: settings.max_store_bytes,
             keep_from: Some(self.oldest_parked()),
         };
-        super::blocking(|| self.log.expire(&retention))?;
+        crate::sys::blocking(|| self.log.expire(&retention))?;
         Ok(())
     }
 }

@@ -4,8 +4,9 @@ use std::ops::{Range, RangeInclusive};
 
 use graymq_commitlog::{Entry, Error as LogError, Queue, Record};
 
-use super::{Broker, Error};
-use crate::model::{LogPosition, Moment, QueueOffset};
+use crate::core::Broker;
+use crate::error::Error;
+use crate::model::{LogPosition, QueueOffset, Timestamp};
 
 /// The most messages that a key query returns, as on Apache.
 const MAX_KEY_MATCHES: usize = 64;
@@ -20,7 +21,7 @@ pub(crate) struct LogFigures {
     pub positions: Range<LogPosition>,
     pub unflushed_bytes: u64,
     /// When its first record was stored.
-    pub oldest: Option<Moment>,
+    pub oldest: Option<Timestamp>,
 }
 
 /// Which side of a point in time to look on.
@@ -131,7 +132,7 @@ impl Broker {
         Ok(LogFigures {
             positions: start..end,
             unflushed_bytes: end.0.saturating_sub(durable.0),
-            oldest: first.map(|record| Moment(record.store_time())),
+            oldest: first.map(|record| Timestamp(record.store_time())),
         })
     }
 

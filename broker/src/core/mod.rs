@@ -6,19 +6,15 @@
 //! policy change, parking, topic change, group, group saving, session, the log, waiters.
 
 mod admin;
-mod advertiser;
 mod clock;
 mod consume;
 mod controls;
 #[cfg(test)]
 mod durability_tests;
-mod error;
 mod groups;
 mod housekeeping;
 mod lanes;
 mod lookup;
-mod metadata;
-mod name_server;
 mod parking;
 mod produce;
 mod session;
@@ -32,7 +28,6 @@ use graymq_commitlog::Store;
 use parking_lot::Mutex;
 
 pub(crate) use admin::{Membership, Progress, ResetTo, TopicChoice};
-pub(crate) use advertiser::{Advertiser, Arrival, Endpoint, Place};
 pub(crate) use consume::{
     Batch, ConsumerBeat, Heartbeat, PopBatch, PopRequest, Popped, PoppedQueue, PullRequest,
     PullStatus, Pulled, Served,
@@ -41,20 +36,14 @@ pub(crate) use controls::{
     Awaited, Fault, Faults, Page, PeekQuery, Peeked, Publication, Published,
 };
 pub use controls::{Effect, Requests};
-pub(crate) use error::Error;
 pub(crate) use groups::GroupConfig;
 pub(crate) use housekeeping::Housekeeper;
 pub(crate) use lanes::{Explanation, PromoteOptions, PromotionReport};
 pub(crate) use lookup::Boundary;
-pub(crate) use metadata::{Change, Metadata, MetadataError, Table};
-pub(crate) use name_server::{
-    BrokerIdentity, BrokerView, EmbeddedFlags, Enrolment, FlagStore, Flags, Holders, LinkId,
-    Location, NameServer, Queues, Revision, RouteSink, StoreResult, Versioned, Viewpoint,
-};
 pub(crate) use parking::{CheckBack, Decision, HalfId, Timers};
 pub(crate) use produce::{Message, Receipt, SendBack, SendRequest};
 pub(crate) use session::{ClientSink, Identity, Port, Requester, Session};
-pub(crate) use topics::{Permission, TopicConfig, built_in};
+pub(crate) use topics::{TopicConfig, built_in};
 pub(crate) use traffic::{Count, Gauged, Tally, Window};
 
 use self::clock::Clock;
@@ -65,15 +54,11 @@ use self::session::Sessions;
 use self::topics::Topics;
 use self::traffic::Traffic;
 use crate::config::{Applied, Settings};
+use crate::error::Error;
 use crate::gray::Policy;
 use crate::model::Now;
-
-/// Where a broker keeps things. A broker opened on the same storage carries on from there.
-#[derive(Clone)]
-pub(crate) struct Storage {
-    pub log: Arc<Store>,
-    pub metadata: Arc<dyn Metadata>,
-}
+use crate::route::{Advertiser, RouteSink};
+use crate::storage::{Metadata, Storage};
 
 pub(crate) struct Broker {
     settings: ArcSwap<Settings>,
@@ -153,15 +138,5 @@ impl Broker {
 
     pub fn advertiser(&self) -> &Advertiser {
         &self.advertiser
-    }
-}
-
-/// Runs disk work without stalling the other connections of the calling runtime thread.
-pub(crate) fn blocking<T>(work: impl FnOnce() -> T) -> T {
-    use tokio::runtime::{Handle, RuntimeFlavor};
-
-    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
-        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
-        _ => work(),
     }
 }

@@ -7,10 +7,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 
-use super::consume::Allowance;
-use super::{Arrival, Broker, CheckBack};
-use crate::gray::{Caller, Origin, Policy};
-use crate::model::{ClientId, ConnectionId, GroupName, Lane, Moment};
+use crate::core::consume::Allowance;
+use crate::core::{Broker, CheckBack};
+use crate::gray::{Origin, Policy};
+use crate::group::Caller;
+use crate::model::{ClientId, GroupName, Lane, SessionId, Timestamp};
+use crate::route::LocalEndpoint;
 
 /// The port through which the broker sends to one client. Calls must not block, and may be lost.
 pub(crate) trait ClientSink: Send + Sync {
@@ -35,7 +37,7 @@ pub(crate) struct Identity {
     pub gray_flag: Option<Lane>,
     pub language: &'static str,
     pub version: i32,
-    pub heard: Moment,
+    pub heard: Timestamp,
 }
 
 /// The answer to the last question about a sender's lane, since a client sends alike every time.
@@ -59,10 +61,10 @@ pub(super) struct SessionState {
 
 /// One connection.
 pub(crate) struct Session {
-    pub id: ConnectionId,
+    pub id: SessionId,
     /// The client's end.
     pub address: SocketAddr,
-    pub arrival: Arrival,
+    pub local_endpoint: LocalEndpoint,
     port: Port,
     pub(super) sink: Box<dyn ClientSink>,
     pub(super) state: Mutex<SessionState>,
@@ -135,12 +137,12 @@ impl Requester<'_> {
 #[derive(Default)]
 pub(super) struct Sessions {
     last_id: AtomicU64,
-    open: RwLock<HashMap<ConnectionId, Arc<Session>>>,
-    producers: RwLock<HashMap<GroupName, BTreeMap<ConnectionId, Arc<Session>>>>,
+    open: RwLock<HashMap<SessionId, Arc<Session>>>,
+    producers: RwLock<HashMap<GroupName, BTreeMap<SessionId, Arc<Session>>>>,
 }
 
 impl Sessions {
-    pub fn get(&self, id: ConnectionId) -> Option<Arc<Session>> {
+    pub fn get(&self, id: SessionId) -> Option<Arc<Session>> {
         self.open.read().get(&id).cloned()
     }
 
@@ -173,17 +175,17 @@ impl Broker {
     pub fn connect(
         &self,
         address: SocketAddr,
-        arrival: Arrival,
+        local_endpoint: LocalEndpoint,
         mut port: Port,
         sink: Box<dyn ClientSink>,
     ) -> Arc<Session> {
         if !self.settings().gray_enable {
             port.lane = Lane::NORMAL;
         }
-        let id = ConnectionId(self.sessions.last_id.fetch_add(1, Ordering::Relaxed) + 1);
+        let id = SessionId(self.sessions.last_id.fetch_add(1, Ordering::Relaxed) + 1);
         let address = SocketAddr::new(address.ip().to_canonical(), address.port());
         let session =
-            Arc::new(Session { id, address, arrival, port, sink, state: Mutex::default() });
+            Arc::new(Session { id, address, local_endpoint, port, sink, state: Mutex::default() });
         self.sessions.open.write().insert(id, Arc::clone(&session));
         session
     }

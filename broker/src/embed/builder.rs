@@ -6,9 +6,9 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
 use super::{Error, TestBroker, refusal};
-use crate::app::{LanePorts, Options, Server};
 use crate::config::{Applied, Settings};
 use crate::model::Lane;
+use crate::server::{LanePorts, Options, Server};
 
 /// Tests run side by side, each with a broker, so none takes a thread for every core.
 const WORKER_THREADS: usize = 2;

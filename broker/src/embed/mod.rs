@@ -15,11 +15,11 @@ use tokio::sync::oneshot;
 pub use builder::Builder;
 pub use message::{Message, StoredMessage};
 
-use crate::app::Addresses;
-use crate::core::{self, Broker, Fault, PeekQuery};
+use crate::core::{Broker, Fault, PeekQuery};
 pub use crate::core::{Effect, Requests};
-pub use crate::gray::Goal;
+pub use crate::group::Goal;
 use crate::model::{GroupName, Lane, TopicName};
+use crate::server::Addresses;
 
 /// How many messages [`TestBroker::peek`] reads at a time.
 const PAGE_MESSAGES: usize = 1000;
@@ -190,7 +190,7 @@ impl TestBroker {
     /// Runs a control on the broker's threads, since it must not depend on the caller's runtime.
     fn call<T: Send + 'static>(
         &self,
-        control: impl FnOnce(&Broker) -> Result<T, core::Error> + Send + 'static,
+        control: impl FnOnce(&Broker) -> Result<T, crate::error::Error> + Send + 'static,
     ) -> Result<T, Error> {
         let broker = Arc::clone(&self.broker);
         self.block_on(async move { control(&broker).map_err(refusal) })

@@ -6,7 +6,7 @@
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr};
 
-use crate::core::Arrival;
+use crate::route::LocalEndpoint;
 
 const ROUTES: &str = "/proc/net/route";
 
@@ -51,12 +51,12 @@ impl ContainerNetwork {
     }
 
     /// How a connection from `client` to `local` came here.
-    pub fn arrival(&self, client: IpAddr, local: IpAddr) -> Arrival {
+    pub fn local_endpoint(&self, client: IpAddr, local: IpAddr) -> LocalEndpoint {
         let mut defaults = self.routes.iter().filter(|route| route.mask.is_unspecified());
         if defaults.any(|route| route.gateway == client.to_canonical()) {
-            Arrival::Published
+            LocalEndpoint::Published
         } else {
-            Arrival::At(local)
+            LocalEndpoint::At(local)
         }
     }
 
@@ -83,16 +83,16 @@ mod tests {
     #[test]
     fn only_the_default_gateway_is_a_published_port_and_only_the_subnet_has_neighbours() {
         let (network, local) = (ContainerNetwork::parse(TABLE), [172, 18, 0, 2].into());
-        for (client, arrival, is_neighbour) in [
-            ("172.18.0.1", Arrival::Published, true),
-            ("::ffff:172.18.0.1", Arrival::Published, true),
-            ("172.18.0.9", Arrival::At(local), true),
-            ("172.19.0.1", Arrival::At(local), false),
-            ("10.1.2.3", Arrival::At(local), false),
-            ("::1", Arrival::At(local), false),
+        for (client, local_endpoint, is_neighbour) in [
+            ("172.18.0.1", LocalEndpoint::Published, true),
+            ("::ffff:172.18.0.1", LocalEndpoint::Published, true),
+            ("172.18.0.9", LocalEndpoint::At(local), true),
+            ("172.19.0.1", LocalEndpoint::At(local), false),
+            ("10.1.2.3", LocalEndpoint::At(local), false),
+            ("::1", LocalEndpoint::At(local), false),
         ] {
             let client = client.parse().unwrap();
-            assert_eq!(network.arrival(client, local), arrival, "{client}");
+            assert_eq!(network.local_endpoint(client, local), local_endpoint, "{client}");
             assert_eq!(network.has_neighbour(client), is_neighbour, "{client}");
         }
     }

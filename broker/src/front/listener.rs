@@ -12,7 +12,7 @@ use tokio_util::task::TaskTracker;
 
 use super::ContainerNetwork;
 use super::once::LoggedOnce;
-use crate::core::Arrival;
+use crate::route::LocalEndpoint;
 use crate::sys::open_files_limit;
 
 /// The most open connections on all ports together. Further ones are closed at once.
@@ -29,7 +29,7 @@ pub(crate) struct Accepted {
     /// The client's end, and this machine's.
     pub client: SocketAddr,
     pub local: SocketAddr,
-    pub arrival: Arrival,
+    pub local_endpoint: LocalEndpoint,
     /// Cancelled when the server stops.
     pub stop: CancellationToken,
 }
@@ -104,9 +104,14 @@ impl Listeners {
         };
         stream.set_nodelay(true)?;
         let local = stream.local_addr()?;
-        let arrival = self.network.arrival(client.ip(), local.ip());
-        let serving =
-            serve(Accepted { stream, client, local, arrival, stop: self.stop.child_token() });
+        let local_endpoint = self.network.local_endpoint(client.ip(), local.ip());
+        let serving = serve(Accepted {
+            stream,
+            client,
+            local,
+            local_endpoint,
+            stop: self.stop.child_token(),
+        });
         self.tasks.spawn(async move {
             serving.await;
             drop(place);

@@ -2,7 +2,7 @@
 //!
 //! The first gray queue is the topic's last, the second its first, and so on inwards.
 
-use super::Refusal;
+use super::PolicyError;
 use crate::config::GrayQueueRouting;
 use crate::model::QueueId;
 
@@ -16,9 +16,9 @@ pub(crate) struct GrayQueues {
 
 impl GrayQueues {
     /// `size` gray queues among `queues`, of which one must stay normal.
-    pub fn new(queues: u32, size: u32, routing: GrayQueueRouting) -> Result<Self, Refusal> {
+    pub fn new(queues: u32, size: u32, routing: GrayQueueRouting) -> Result<Self, PolicyError> {
         if size > 0 && size >= queues {
-            return Err(Refusal::NoNormalQueue { queues, size });
+            return Err(PolicyError::NoNormalQueue { queues, size });
         }
         Ok(Self { queues, size, routing })
     }

@@ -2,7 +2,7 @@
 //! never change.
 
 /// 64-bit FNV-1a, then the SplitMix64 finalizer, which spreads keys that differ in one digit.
-pub(super) fn stable_hash(bytes: &[u8]) -> u64 {
+pub(crate) fn stable_hash(bytes: &[u8]) -> u64 {
     let mut hash = 0xcbf2_9ce4_8422_2325_u64;
     for &byte in bytes {
         hash = (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);

@@ -9,7 +9,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Refusal, TopicRule};
+use super::{PolicyError, TopicRule};
 use crate::model::{ClientId, GroupName, Lane, NameError, TopicName};
 
 /// The most stored flags. Each promoted client leaves one.
@@ -17,7 +17,7 @@ const MAX_FLAGS: usize = 10_000;
 /// The most flags with a wildcard, all of which are tried for each client.
 const MAX_GLOB_FLAGS: usize = 256;
 /// The most lanes beside normal in one group, or with a rule on one topic.
-pub(super) const MAX_LANES: usize = 64;
+pub(crate) const MAX_LANES: usize = 64;
 /// The most groups that are strict, and the most topics that have rules.
 const MAX_SUBJECTS: usize = 10_000;
 
@@ -136,17 +136,20 @@ impl Policy {
     }
 
     /// Stores `flag` as the newest, in place of any for the same clients and group.
-    pub fn set_flag(&mut self, flag: Flag) -> Result<(), Refusal> {
+    pub fn set_flag(&mut self, flag: Flag) -> Result<(), PolicyError> {
         let others = || {
             self.flags.iter().filter(|old| (&old.client, &old.group) != (&flag.client, &flag.group))
         };
         if others().count() >= MAX_FLAGS {
-            return Err(Refusal::Limit { what: "stored flags", limit: MAX_FLAGS });
+            return Err(PolicyError::Limit { what: "stored flags", limit: MAX_FLAGS });
         }
         if flag.client.is_glob()
             && others().filter(|old| old.client.is_glob()).count() >= MAX_GLOB_FLAGS
         {
-            return Err(Refusal::Limit { what: "flags with a wildcard", limit: MAX_GLOB_FLAGS });
+            return Err(PolicyError::Limit {
+                what: "flags with a wildcard",
+                limit: MAX_GLOB_FLAGS,
+            });
         }
         self.flags = others().cloned().collect();
         self.flags.push(flag);
@@ -154,7 +157,7 @@ impl Policy {
     }
 
     /// Flags `clients` normal in `group`, which carries a promotion out.
-    pub fn promote(&mut self, group: &GroupName, clients: &[ClientId]) -> Result<(), Refusal> {
+    pub fn promote(&mut self, group: &GroupName, clients: &[ClientId]) -> Result<(), PolicyError> {
         clients.iter().try_for_each(|client| {
             let (client, group) = (client.clone().into(), Some(group.clone()));
             self.set_flag(Flag { client, group, lane: Lane::NORMAL })
@@ -176,7 +179,7 @@ impl Policy {
         group: &GroupName,
         lane: &Lane,
         strict: bool,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), PolicyError> {
         let mut lanes = self.strict.get(group).cloned().unwrap_or_default();
         lanes.remove(side_lane(lane)?);
         lanes.extend(strict.then(|| lane.clone()));
@@ -190,7 +193,7 @@ impl Policy {
         topic: &TopicName,
         lane: &Lane,
         rule: Option<TopicRule>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), PolicyError> {
         let lane = side_lane(lane)?;
         let mut rules = self.rules.get(topic).cloned().unwrap_or_default();
         match (rules.iter().position(|(ruled, _)| ruled == lane), rule) {
@@ -200,7 +203,7 @@ impl Policy {
         }
         let total = rules.iter().map(|(_, rule)| u32::from(rule.percent())).sum();
         if total > 100 {
-            return Err(Refusal::OverAHundredPercent { topic: topic.clone(), total });
+            return Err(PolicyError::OverAHundredPercent { topic: topic.clone(), total });
         }
         let count = rules.len();
         replace(&mut self.rules, topic, rules, count, "topics with rules")
@@ -208,8 +211,8 @@ impl Policy {
 }
 
 /// Refuses `normal` where only another lane makes sense.
-pub(super) fn side_lane(lane: &Lane) -> Result<&Lane, Refusal> {
-    if lane.is_normal() { Err(Refusal::NormalLane) } else { Ok(lane) }
+pub(crate) fn side_lane(lane: &Lane) -> Result<&Lane, PolicyError> {
+    if lane.is_normal() { Err(PolicyError::NormalLane) } else { Ok(lane) }
 }
 
 /// Replaces the per-lane settings of one group or topic, within the limits.
@@ -219,13 +222,13 @@ fn replace<K: Ord + Clone, V>(
     settings: V,
     lanes: usize,
     what: &'static str,
-) -> Result<(), Refusal> {
+) -> Result<(), PolicyError> {
     if lanes == 0 {
         table.remove(subject);
     } else if lanes > MAX_LANES {
-        return Err(Refusal::Limit { what: "lanes in one group or topic", limit: MAX_LANES });
+        return Err(PolicyError::Limit { what: "lanes in one group or topic", limit: MAX_LANES });
     } else if table.len() >= MAX_SUBJECTS && !table.contains_key(subject) {
-        return Err(Refusal::Limit { what, limit: MAX_SUBJECTS });
+        return Err(PolicyError::Limit { what, limit: MAX_SUBJECTS });
     } else {
         table.insert(subject.clone(), settings);
     }

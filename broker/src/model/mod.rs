@@ -11,7 +11,7 @@ pub(crate) use graymq_commitlog::{LogPosition, QueueOffset};
 pub(crate) use lane::Lane;
 pub(crate) use names::{ClientId, GroupName, NameError, RETRY_PREFIX, TopicName, excerpt};
 use serde::{Deserialize, Serialize};
-pub(crate) use time::{Moment, Now};
+pub(crate) use time::{Now, Timestamp};
 
 /// The number of a queue inside its topic.
 pub(crate) type QueueId = u32;
@@ -37,4 +37,4 @@ impl fmt::Display for QueueKey {
 
 /// One connection of a client. A broker never reuses a number while it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct ConnectionId(pub u64);
+pub(crate) struct SessionId(pub u64);

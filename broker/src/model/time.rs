@@ -8,16 +8,16 @@ use serde::{Deserialize, Serialize};
 /// Milliseconds since the Unix epoch. Arithmetic saturates, because clients supply some of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Moment(pub i64);
+pub(crate) struct Timestamp(pub i64);
 
-impl Moment {
+impl Timestamp {
     /// Reads the system's clock. Logic that tests drive takes a [`Now`] instead.
-    pub fn by_system_clock() -> Moment {
-        Moment(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    pub fn by_system_clock() -> Timestamp {
+        Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
     }
 
     /// How long after `earlier` this is; zero if it is not after it.
-    pub fn since(self, earlier: Moment) -> Duration {
+    pub fn since(self, earlier: Timestamp) -> Duration {
         Duration::from_millis(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
     }
 }
@@ -26,19 +26,19 @@ fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
 }
 
-impl Add<Duration> for Moment {
-    type Output = Moment;
+impl Add<Duration> for Timestamp {
+    type Output = Timestamp;
 
-    fn add(self, duration: Duration) -> Moment {
-        Moment(self.0.saturating_add(millis(duration)))
+    fn add(self, duration: Duration) -> Timestamp {
+        Timestamp(self.0.saturating_add(millis(duration)))
     }
 }
 
-impl Sub<Duration> for Moment {
-    type Output = Moment;
+impl Sub<Duration> for Timestamp {
+    type Output = Timestamp;
 
-    fn sub(self, duration: Duration) -> Moment {
-        Moment(self.0.saturating_sub(millis(duration)))
+    fn sub(self, duration: Duration) -> Timestamp {
+        Timestamp(self.0.saturating_sub(millis(duration)))
     }
 }
 
@@ -49,7 +49,7 @@ impl Sub<Duration> for Moment {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Now {
     /// Real time: store times, heartbeats, queue locks and lane changes.
-    pub wall: Moment,
+    pub wall: Timestamp,
     /// Real time plus every jump so far: delays, check-backs, invisibility and grace periods.
-    pub movable: Moment,
+    pub movable: Timestamp,
 }

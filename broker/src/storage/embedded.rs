@@ -8,7 +8,7 @@ use redb::backends::InMemoryBackend;
 use redb::{Builder, Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition};
 
 use super::memory::Memory;
-use crate::core::{Change, Metadata, MetadataError, Table};
+use crate::storage::{Change, Metadata, MetadataError, Table};
 
 /// The version of the tables and of the JSON in them.
 const FORMAT: u64 = 1;

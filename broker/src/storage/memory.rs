@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 
-use crate::core::{Change, Metadata, MetadataError, Table};
+use crate::storage::{Change, Metadata, MetadataError, Table};
 
 #[derive(Default)]
 pub(super) struct Memory(Mutex<BTreeMap<Table, BTreeMap<String, Vec<u8>>>>);

@@ -1,8 +1,9 @@
 //! Where a broker's messages and metadata live: in a folder, or in memory.
 
 mod embedded;
+mod flag_store;
 mod memory;
-pub(crate) mod offline;
+mod metadata;
 mod postgres;
 
 use std::path::Path;
@@ -10,14 +11,30 @@ use std::sync::Arc;
 
 use graymq_commitlog::{FlushMode, Options, Store};
 
+pub(crate) use self::flag_store::{EmbeddedFlags, FlagStore, StoreResult, VersionedPolicy};
+pub(crate) use self::metadata::{Change, Metadata, MetadataError, Table};
 pub(crate) use self::postgres::{DatabaseUrl, Postgres};
 use crate::config::{FlushDiskType, Settings};
-use crate::core::{Error, Metadata, MetadataError, Storage};
 
 const METADATA_FILE: &str = "meta.redb";
 
+/// Where a broker keeps things. A broker opened on the same storage carries on from there.
+#[derive(Clone)]
+pub(crate) struct Storage {
+    pub log: Arc<Store>,
+    pub metadata: Arc<dyn Metadata>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum OpenError {
+    #[error(transparent)]
+    Log(#[from] graymq_commitlog::Error),
+    #[error(transparent)]
+    Metadata(#[from] MetadataError),
+}
+
 /// Opens the data in `folder`, which is made if need be, and recovers it after a crash.
-pub(crate) fn on_disk(folder: &Path, settings: &Settings) -> Result<Storage, Error> {
+pub(crate) fn on_disk(folder: &Path, settings: &Settings) -> Result<Storage, OpenError> {
     // The log comes first: its lock keeps a second process away from the metadata too.
     let (log, recovery) = Store::open(folder, log_options(settings))?;
     if !recovery.is_clean() {
@@ -31,7 +48,7 @@ pub(crate) fn on_disk(folder: &Path, settings: &Settings) -> Result<Storage, Err
     Ok(Storage { log: Arc::new(log), metadata: Arc::new(metadata) })
 }
 
-pub(crate) fn in_memory(settings: &Settings) -> Result<Storage, Error> {
+pub(crate) fn in_memory(settings: &Settings) -> Result<Storage, OpenError> {
     let log = Store::in_memory(log_options(settings))?;
     Ok(Storage { log: Arc::new(log), metadata: Arc::new(memory::Memory::default()) })
 }
@@ -41,6 +58,11 @@ pub(crate) fn metadata_on_disk(folder: &Path) -> Result<Arc<dyn Metadata>, Metad
     std::fs::create_dir_all(folder)
         .map_err(|cause| MetadataError::Store(format!("{folder:?}: {cause}").into()))?;
     Ok(Arc::new(embedded::Embedded::open(&folder.join(METADATA_FILE))?))
+}
+
+/// A copy in memory of the metadata in `folder`, which is left unchanged.
+pub(crate) fn metadata_copy(folder: &Path) -> Result<Arc<dyn Metadata>, MetadataError> {
+    Ok(Arc::new(embedded::copy(&folder.join(METADATA_FILE))?))
 }
 
 pub(crate) fn metadata_in_memory() -> Arc<dyn Metadata> {
@@ -62,7 +84,7 @@ fn log_options(settings: &Settings) -> Options {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::core::{Change, Table};
+    use crate::storage::{Change, Table};
 
     #[test]
     fn both_metadata_stores_put_replace_and_delete() {

@@ -23,3 +23,13 @@ pub(crate) fn allow_many_open_files() {
 pub(crate) fn allow_restart(socket: &TcpSocket) -> io::Result<()> {
     socket.set_reuseaddr(!cfg!(windows))
 }
+
+/// Runs disk work without stalling the other connections of the calling runtime thread.
+pub(crate) fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    use tokio::runtime::{Handle, RuntimeFlavor};
+
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}

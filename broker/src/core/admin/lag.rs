@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use crate::core::Broker;
 use crate::core::lookup::unless_gone;
-use crate::core::{Broker, Error, blocking};
-use crate::gray::Lag;
-use crate::model::{GroupName, Moment};
+use crate::error::Error;
+use crate::group::Lag;
+use crate::model::{GroupName, Timestamp};
+use crate::sys::blocking;
 
 impl Broker {
     /// What each lane of a group is owed on each topic, and how long the oldest of it has been
@@ -19,7 +21,7 @@ impl Broker {
                 .map(|position| unless_gone(self.log.read_at(position)))
                 .transpose()?
                 .flatten();
-            let age = oldest.map(|record| self.now().wall.since(Moment(record.store_time())));
+            let age = oldest.map(|record| self.now().wall.since(Timestamp(record.store_time())));
             Ok((lag, age.unwrap_or_default()))
         };
         lags.into_iter().map(with_age).collect()

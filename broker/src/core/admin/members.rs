@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use crate::core::Broker;
-use crate::gray::{Group, Member, SubscriptionTable};
-use crate::model::{ConnectionId, GroupName};
+use crate::group::{Group, Member, SubscriptionTable};
+use crate::model::{GroupName, SessionId};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Membership {
     /// Normal's first, and then by the age of their connections.
-    pub members: Vec<(ConnectionId, Member)>,
+    pub members: Vec<(SessionId, Member)>,
     pub subscriptions: SubscriptionTable,
 }
 

@@ -1,9 +1,11 @@
 //! How far a group has got on each queue.
 
 use super::members::subscriptions;
-use crate::core::{Broker, Error, blocking};
-use crate::gray::{Context, Group};
+use crate::core::Broker;
+use crate::error::Error;
+use crate::group::{Context, Group};
 use crate::model::{QueueKey, QueueOffset, TopicName};
+use crate::sys::blocking;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Progress {

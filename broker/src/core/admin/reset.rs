@@ -1,8 +1,9 @@
 //! Moving a group's offsets from outside.
 
 use super::TopicChoice;
-use crate::core::{Boundary, Broker, Error, Requester};
-use crate::gray::Committer;
+use crate::core::{Boundary, Broker, Requester};
+use crate::error::Error;
+use crate::group::Committer;
 use crate::model::{QueueKey, QueueOffset};
 
 #[derive(Clone, Copy, Debug)]

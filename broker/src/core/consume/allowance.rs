@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::core::Error;
+use crate::error::Error;
 use crate::filter::Filter;
 
 const MAX_BYTES: usize = 64 << 20;

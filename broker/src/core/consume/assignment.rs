@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use super::pop::refuse_retry_topic;
 use crate::config::RequestMode;
-use crate::core::{Broker, Error, Permission, Requester};
-use crate::gray::{Application, BrokerQueue, ReadMode};
+use crate::core::{Broker, Requester};
+use crate::error::Error;
+use crate::group::{AssignmentRequest, BrokerQueue, ReadMode};
 use crate::model::{GroupName, TopicName};
+use crate::route::Permission;
 
 /// The most queues of one topic, on all brokers together, that are divided.
 const MAX_QUEUES: usize = 32_768;
@@ -43,7 +45,7 @@ impl Broker {
         &self,
         topic: &TopicName,
     ) -> impl Future<Output = Result<BTreeSet<BrokerQueue>, Error>> + use<> {
-        let holders = self.routes.holders(topic);
+        let holders = self.routes.find_queues(topic);
         async {
             let mut all = BTreeSet::new();
             for (broker, queues) in holders.await {
@@ -64,7 +66,7 @@ impl Broker {
         &self,
         from: &Requester<'_>,
         group: &str,
-        application: &Application,
+        application: &AssignmentRequest,
     ) -> Result<Option<(ReadMode, BTreeSet<BrokerQueue>)>, Error> {
         let Some(cell) = self.groups.get(group) else { return Ok(None) };
         let default = match self.settings().default_message_request_mode {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use crate::core::groups::GroupCell;
 use crate::core::session::Identity;
-use crate::core::{Broker, Error, Requester, TopicConfig};
-use crate::gray::{Consumer, MemberList};
+use crate::core::{Broker, Requester, TopicConfig};
+use crate::error::Error;
+use crate::group::{Consumer, MemberList};
 use crate::model::{ClientId, GroupName, Lane, QueueKey};
 
 /// The most producer groups on one connection.

@@ -1,7 +1,8 @@
 //! Asking for and committing a group's offsets.
 
-use crate::core::{Broker, Error, Requester};
-use crate::gray::{Committer, Log};
+use crate::core::{Broker, Requester};
+use crate::error::Error;
+use crate::group::{Committer, Log};
 use crate::model::{QueueKey, QueueOffset};
 
 impl Broker {

@@ -13,9 +13,10 @@ use super::pull::{MAX_BYTES, MAX_HOLD, MAX_MESSAGES};
 use super::waiters::Watch;
 use crate::core::groups::GroupCell;
 use crate::core::lookup::unless_gone;
-use crate::core::{Broker, Error, Requester};
+use crate::core::{Broker, Requester};
+use crate::error::Error;
 use crate::filter::Filter;
-use crate::gray::{Caller, ConsumeFrom, Haul, Hold, Lease, Order, Pass, Pop, Taken};
+use crate::group::{Caller, ConsumeFrom, Hold, Lease, Pass, Pop, PopMode, PopResult, Taken};
 use crate::model::{QueueKey, TopicName};
 
 #[derive(Clone, Debug)]
@@ -116,9 +117,9 @@ impl Broker {
             None => (0..topic.config.read_queues).collect(),
         };
         let order = if request.ordered {
-            Order::Kept { attempt: request.attempt.map(str::to_owned) }
+            PopMode::Orderly { attempt: request.attempt.map(str::to_owned) }
         } else {
-            Order::Any { retry_topic: cell.name.pop_retry_topic(&topic.name)? }
+            PopMode::Concurrent { retry_topic: cell.name.pop_retry_topic(&topic.name)? }
         };
         from.session.state.lock().has_pulled = true;
         let pop = Pop {
@@ -145,7 +146,7 @@ impl Broker {
     }
 
     /// Reads what a pop has taken. The lease of a message that is gone simply runs out.
-    fn read_haul(&self, topic: &TopicName, haul: Haul) -> Result<PopBatch, Error> {
+    fn read_haul(&self, topic: &TopicName, haul: PopResult) -> Result<PopBatch, Error> {
         let mut queues = Vec::new();
         for Taken { queue, messages: taken } in haul.taken {
             let mut messages = Vec::with_capacity(taken.len());

@@ -8,9 +8,10 @@ use crate::core::groups::GroupCell;
 use crate::core::lookup::unless_gone;
 use crate::core::produce::{Letter, Posting};
 use crate::core::topics::Topic;
-use crate::core::{Broker, Error, TopicConfig};
-use crate::gray::{Group, Lease, LeaseId, Overdue};
-use crate::model::{Moment, TopicName, property};
+use crate::core::{Broker, TopicConfig};
+use crate::error::Error;
+use crate::group::{Group, Lease, LeaseId, Overdue};
+use crate::model::{Timestamp, TopicName, property};
 
 impl Broker {
     /// Finishes with popped messages of one queue.
@@ -35,7 +36,7 @@ impl Broker {
         topic: &str,
         queue: i32,
         lease: LeaseId,
-        since: Moment,
+        since: Timestamp,
         invisible: Duration,
     ) -> Result<(), Error> {
         let (queue, cell) = (self.queue_key(topic, queue)?, self.groups.require(group)?);

@@ -15,10 +15,12 @@ use crate::config::FlushDiskType;
 use crate::core::groups::GroupCell;
 use crate::core::lookup::unless_gone;
 use crate::core::topics::Topic;
-use crate::core::{Broker, Error, Permission, Requester};
+use crate::core::{Broker, Requester};
+use crate::error::Error;
 use crate::filter::Filter;
-use crate::gray::{Caller, Hold, Pass, Pull, Selected, Selection};
+use crate::group::{Caller, Hold, Pass, Pull, Selected, Selection};
 use crate::model::{QueueKey, QueueOffset};
+use crate::route::Permission;
 
 /// The most that one pull is served, as on Apache.
 pub(super) const MAX_MESSAGES: usize = 32;

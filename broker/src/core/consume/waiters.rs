@@ -8,11 +8,11 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::core::topics::Slot;
-use crate::gray::Audience;
+use crate::group::LaneFilter;
 use crate::model::QueueOffset;
 
 struct Waiter {
-    audience: Audience,
+    audience: LaneFilter,
     wake: Arc<Notify>,
 }
 
@@ -48,7 +48,7 @@ impl Watch {
     /// Notifies `wake` once the queue has a message for `audience` at or after `from`.
     pub fn new(
         slot: &Arc<Slot>,
-        audience: Audience,
+        audience: LaneFilter,
         from: QueueOffset,
         wake: &Arc<Notify>,
     ) -> Watch {

@@ -7,7 +7,7 @@ use graymq_commitlog::Record;
 
 use crate::core::Broker;
 use crate::core::groups::GroupCell;
-use crate::gray::Caller;
+use crate::group::Caller;
 use crate::model::{ClientId, GroupName, Lane, LogPosition, TopicName};
 
 /// The messages of one answer to a consumer.

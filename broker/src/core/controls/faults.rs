@@ -10,7 +10,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::core::{Broker, Error};
+use crate::core::Broker;
+use crate::error::Error;
 use crate::model::TopicName;
 
 const MAX_FAULTS: usize = 256;

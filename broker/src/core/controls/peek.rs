@@ -7,11 +7,14 @@ use std::collections::BTreeMap;
 use graymq_commitlog::{Error as LogError, Record, properties};
 
 use super::walk::Walk;
+use crate::core::Broker;
 use crate::core::lookup::unless_gone;
 use crate::core::topics::Topic;
-use crate::core::{Broker, Error, blocking};
-use crate::gray::{Mark, Stamp};
+use crate::error::Error;
+use crate::gray::Mark;
+use crate::group::EntryLabel;
 use crate::model::{LogPosition, QueueId, TopicName, property};
+use crate::sys::blocking;
 
 const MAX_PAGE_MESSAGES: usize = 1000;
 /// A page ends early at this many bytes of bodies, and no body is expanded past it.
@@ -142,7 +145,7 @@ impl Broker {
                 let mut walk = Walk::new(&topic, query)?;
                 let entries = std::iter::from_fn(|| walk.step().transpose());
                 let records = entries.filter_map(|entry| match entry {
-                    Ok(entry) if Stamp::from(entry.label).is_copy() => None,
+                    Ok(entry) if EntryLabel::from(entry.label).is_copy() => None,
                     entry => unless_gone(entry.and_then(|entry| self.log.read(&entry))).transpose(),
                 });
                 fill_page(records, query)

@@ -7,10 +7,10 @@ use graymq_commitlog::properties;
 use serde::{Deserialize, Serialize};
 
 use crate::core::topics::built_in;
-use crate::core::{
-    Arrival, Broker, CheckBack, ClientSink, Error, Message, Port, Requester, SendRequest,
-};
+use crate::core::{Broker, CheckBack, ClientSink, Message, Port, Requester, SendRequest};
+use crate::error::Error;
 use crate::model::{GroupName, Lane, QueueId, TopicName, excerpt, property};
+use crate::route::LocalEndpoint;
 
 const PRODUCER_GROUP: &str = "graymq";
 /// How many queues the official producers ask for in a topic that their send creates.
@@ -92,7 +92,7 @@ impl Broker {
         let host = self.settings().bind_address.filter(|host| !host.is_unspecified());
         let here = SocketAddr::new(host.unwrap_or(Ipv4Addr::LOCALHOST.into()), 0);
         let port = Port { lane: message.lane.clone(), vip: false };
-        let session = self.connect(here, Arrival::At(here.ip()), port, Box::new(Nobody));
+        let session = self.connect(here, LocalEndpoint::At(here.ip()), port, Box::new(Nobody));
         let sent = self.send(&Requester { session: &session, gray_flag: None }, &request);
         self.disconnect(&session);
 

@@ -7,10 +7,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use crate::core::Broker;
 use crate::core::lanes::policy::POLICY_KEY;
-use crate::core::{Broker, Change, Error, Table, blocking};
-use crate::gray::{Group, Policy};
+use crate::error::Error;
+use crate::gray::Policy;
+use crate::group::Group;
 use crate::model::LogPosition;
+use crate::storage::{Change, Table};
+use crate::sys::blocking;
 
 /// Under this key the metadata has the log's start after the last reset.
 pub(in crate::core) const RESET_KEY: &str = "reset_at";
@@ -37,7 +41,7 @@ impl Broker {
                 self.policy.store(Arc::new(policy));
                 Ok(())
             };
-            self.with_all_groups(empty, Group::start_afresh)
+            self.with_all_groups(empty, Group::reset_to_start)
         })
     }
 

@@ -5,9 +5,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::core::{Broker, Error, blocking};
-use crate::gray::Goal;
+use crate::core::Broker;
+use crate::error::Error;
+use crate::group::Goal;
 use crate::model::{GroupName, Lane};
+use crate::sys::blocking;
 
 const POLL: Duration = Duration::from_millis(10);
 /// Counting a large backlog is slow, so a pause is at least this many times as long as a look.

@@ -4,7 +4,8 @@ use graymq_commitlog::Error as LogError;
 
 use super::machine::{GROUP, Kind, Machine, Moment, SEGMENT_BYTES, TOPIC};
 use crate::config::FlushDiskType;
-use crate::core::{Decision, Error};
+use crate::core::Decision;
+use crate::error::Error;
 use crate::model::Lane;
 
 fn sorted(mut ids: Vec<usize>) -> Vec<usize> {

@@ -13,8 +13,11 @@ use tempfile::TempDir;
 use crate::config::{FlushDiskType, Settings};
 use crate::core::*;
 use crate::filter::Filter;
-use crate::gray::{Consumer, Subscription};
+use crate::group::{Consumer, Subscription};
 use crate::model::{GroupName, Lane, QueueOffset, property};
+use crate::namesrv::NameServer;
+use crate::route::LocalEndpoint;
+use crate::storage::{Change, MetadataError, Table};
 
 pub const TOPIC: &str = "Orders";
 pub const QUEUES: i32 = 2;
@@ -163,7 +166,7 @@ impl Machine {
     pub fn connect(&self, lane: Lane) -> Client {
         let address = SocketAddr::from(([127, 0, 0, 1], 10_911));
         let port = Port { lane, vip: false };
-        let session = self.broker.connect(address, Arrival::LOOPBACK, port, Box::new(Deaf));
+        let session = self.broker.connect(address, LocalEndpoint::LOOPBACK, port, Box::new(Deaf));
         Client { broker: Arc::clone(&self.broker), session, group: GROUP }
     }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::config::MAX_QUEUES;
-use crate::core::Error;
+use crate::error::Error;
 
 /// The most bytes of one group's settings for tools, as JSON.
 const MAX_TOOL_BYTES: usize = 16 * 1024;

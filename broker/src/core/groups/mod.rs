@@ -15,7 +15,7 @@ pub(crate) use config::GroupConfig;
 
 use super::traffic::Served;
 use super::{Broker, Error, TopicConfig};
-use crate::gray::{Context, Group, Save, Timing};
+use crate::group::{Context, Group, Save, Timing};
 use crate::model::GroupName;
 
 const MAX_GROUPS: usize = 50_000;

@@ -7,17 +7,20 @@ use std::sync::atomic::Ordering;
 use serde::{Deserialize, Serialize};
 
 use super::{GroupCell, GroupConfig, GroupState};
-use crate::core::{Broker, Change, Error, Table, blocking};
-use crate::gray::{Group, Ledger};
+use crate::core::Broker;
+use crate::error::Error;
+use crate::group::{Group, StoredGroup};
 use crate::model::GroupName;
+use crate::storage::{Change, Table};
+use crate::sys::blocking;
 
 /// The saved revision of an erased group. It is past all others, so none is written any more.
 const ERASED: u64 = u64::MAX;
 
 #[derive(Serialize, Deserialize)]
-struct StoredGroup<'a> {
+struct GroupRow<'a> {
     config: Arc<GroupConfig>,
-    ledger: Cow<'a, Ledger>,
+    ledger: Cow<'a, StoredGroup>,
 }
 
 /// One revision of a group, ready to be written.
@@ -38,7 +41,7 @@ impl GroupCell {
 
     fn snapshot(&self, state: &GroupState) -> Snapshot<'_> {
         let stored =
-            StoredGroup { config: self.config(), ledger: Cow::Borrowed(state.group.ledger()) };
+            GroupRow { config: self.config(), ledger: Cow::Borrowed(state.group.ledger()) };
         Snapshot {
             cell: self,
             revision: state.revision,
@@ -49,7 +52,7 @@ impl GroupCell {
 
 impl Broker {
     pub(in crate::core) fn restore_groups(&self) -> Result<(), Error> {
-        for (name, StoredGroup { config, ledger }) in
+        for (name, GroupRow { config, ledger }) in
             self.metadata.load::<GroupName, _>(Table::Groups)?
         {
             let group =

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{GroupCell, GroupConfig};
-use crate::core::{Broker, Error};
+use crate::core::Broker;
+use crate::error::Error;
 use crate::model::GroupName;
 
 impl GroupCell {

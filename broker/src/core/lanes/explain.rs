@@ -5,11 +5,13 @@ use std::fmt;
 use graymq_commitlog::{Entry, Queue, Record};
 use serde::{Deserialize, Serialize};
 
+use crate::core::Broker;
 use crate::core::groups::GroupCell;
 use crate::core::lookup::unless_gone;
 use crate::core::topics::Topic;
-use crate::core::{Broker, Error};
-use crate::gray::{Delivery, Mark, MarkSource, Stamp};
+use crate::error::Error;
+use crate::gray::{Mark, MarkSource};
+use crate::group::{Delivery, EntryLabel};
 use crate::model::{GroupName, LogPosition, QueueKey, QueueOffset, excerpt, property};
 
 /// The most records of one message in one topic that are explained. Each retry is one.
@@ -162,10 +164,10 @@ impl Broker {
         original: &Entry,
         group: &GroupName,
     ) -> Result<Option<Entry>, Error> {
-        let copied = Stamp::from(original.label).copied_for(group);
+        let copied = EntryLabel::from(original.label).copied_for(group);
         for entry in queue.entries(original.offset..queue.bounds().end) {
             let entry = entry?;
-            if Stamp::from(entry.label) == copied
+            if EntryLabel::from(entry.label) == copied
                 && unless_gone(self.log.read(&entry))?.and_then(|copy| copy.settles())
                     == Some(original.position)
             {

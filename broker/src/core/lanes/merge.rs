@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use graymq_commitlog::Entry;
 
+use crate::core::Broker;
 use crate::core::groups::GroupCell;
 use crate::core::lookup::unless_gone;
 use crate::core::produce::{Letter, Posting};
 use crate::core::topics::Topic;
-use crate::core::{Broker, Error};
-use crate::gray::{Context, Group, Merge, MergeStep, Stamp};
+use crate::error::Error;
+use crate::group::{Context, EntryLabel, Group, Merge, MergeStep};
 use crate::model::{GroupName, LogPosition};
 
 /// How many steps are taken before the group's pulls get a turn. A step that has caught up leaves
@@ -67,7 +68,7 @@ impl Broker {
         group: &GroupName,
         cx: &Context<'_>,
     ) -> Result<HashSet<LogPosition>, Error> {
-        let label = Stamp::from(first.label).copied_for(group).into();
+        let label = EntryLabel::from(first.label).copied_for(group).into();
         let mut originals = HashSet::new();
         for entry in cx.log.entries(queue, first.offset..cx.log.bounds(queue).end) {
             let entry = entry?;
@@ -104,7 +105,7 @@ impl Broker {
 
     fn copy(&self, topic: &Topic, entry: &Entry, group: &GroupName) -> Result<(), Error> {
         let Some(record) = unless_gone(self.log.read(entry))? else { return Ok(()) };
-        let label = Stamp::from(entry.label).copied_for(group).into();
+        let label = EntryLabel::from(entry.label).copied_for(group).into();
         let original = Posting::new(topic, record.queue_id(), Letter::from(&record));
         self.append_one(Posting { label, settles: Some(entry.position), ..original }).map(drop)
     }

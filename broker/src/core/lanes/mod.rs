@@ -8,9 +8,10 @@ mod promote;
 pub(crate) use explain::Explanation;
 pub(crate) use promote::{PromoteOptions, PromotionReport};
 
-use super::{Broker, Error, blocking};
-use crate::gray::{Finding, GroupStatus, RollbackReport};
+use super::{Broker, Error};
+use crate::group::{Finding, GroupStatus, RollbackReport};
 use crate::model::{GroupName, Lane, TopicName};
+use crate::sys::blocking;
 
 impl Broker {
     /// Ends a lane's claims now. Its backlog reaches normal shortly after.

@@ -4,8 +4,10 @@
 use std::sync::Arc;
 
 use crate::config::Settings;
-use crate::core::{Broker, Change, Error, Metadata, MetadataError, Table, Versioned};
-use crate::gray::{Policy, Refusal};
+use crate::core::Broker;
+use crate::error::Error;
+use crate::gray::{Policy, PolicyError};
+use crate::storage::{Change, Metadata, MetadataError, Table, VersionedPolicy};
 
 pub(in crate::core) const POLICY_KEY: &str = "gray_policy";
 /// The version of a policy that name servers own; absent for the broker's own.
@@ -34,7 +36,7 @@ impl Broker {
     /// Changes the broker's own policy.
     pub fn change_policy<T>(
         &self,
-        change: impl FnOnce(&mut Policy) -> Result<T, Refusal>,
+        change: impl FnOnce(&mut Policy) -> Result<T, PolicyError>,
     ) -> Result<T, Error> {
         self.check_own_policy()?;
         let _changing = self.changing_policy.lock();
@@ -57,12 +59,16 @@ impl Broker {
     }
 
     /// Takes a name server's policy, unless it has the same or a later one from any of them.
-    pub fn adopt_policy(&self, new: Versioned) -> Result<(), Error> {
+    pub fn adopt_policy(&self, new: VersionedPolicy) -> Result<(), Error> {
         self.adopt(&mut self.changing_policy.lock(), new)
     }
 
     /// Takes a policy that was made from version `base`, or else returns the later one that it has.
-    pub fn judge_policy(&self, base: u64, new: Versioned) -> Result<Option<Versioned>, Error> {
+    pub fn judge_policy(
+        &self,
+        base: u64,
+        new: VersionedPolicy,
+    ) -> Result<Option<VersionedPolicy>, Error> {
         if !self.settings().gray_enable {
             return Err(Error::Inapplicable(LANES_OFF.to_owned()));
         }
@@ -77,7 +83,7 @@ impl Broker {
     fn adopt(
         &self,
         held: &mut Option<u64>,
-        Versioned { version, policy }: Versioned,
+        VersionedPolicy { version, policy }: VersionedPolicy,
     ) -> Result<(), Error> {
         if *held >= Some(version) {
             return Ok(());
@@ -95,15 +101,15 @@ impl Broker {
     }
 
     /// The name servers' policy that this broker has, if it is later than `version`.
-    pub fn policy_after(&self, version: u64) -> Option<Versioned> {
+    pub fn policy_after(&self, version: u64) -> Option<VersionedPolicy> {
         let held = self.changing_policy.lock();
         self.held_after(*held, version)
     }
 
-    fn held_after(&self, held: Option<u64>, version: u64) -> Option<Versioned> {
+    fn held_after(&self, held: Option<u64>, version: u64) -> Option<VersionedPolicy> {
         // With lanes off, it is no longer as it was given.
         let version = held.filter(|&held| held > version && self.settings().gray_enable)?;
-        Some(Versioned { version, policy: Policy::clone(&self.policy.load()) })
+        Some(VersionedPolicy { version, policy: Policy::clone(&self.policy.load()) })
     }
 
     /// Makes the policy in force the broker's own, as no name server will give it another.

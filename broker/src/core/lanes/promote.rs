@@ -5,9 +5,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::core::{Broker, Error, blocking};
-use crate::gray::{Difference, Promotion};
+use crate::core::Broker;
+use crate::error::Error;
+use crate::group::{Difference, Promotion};
 use crate::model::{ClientId, GroupName, Lane};
+use crate::sys::blocking;
 
 /// How often a promotion looks whether its lane has drained.
 const DRAIN_POLL: Duration = Duration::from_millis(50);

@@ -1,9 +1,10 @@
 //! What tools and monitoring ask about parked messages.
 
 use super::table::{Kind, ParkedCounts};
+use crate::core::Broker;
 use crate::core::produce::Letter;
 use crate::core::topics::built_in;
-use crate::core::{Broker, Error};
+use crate::error::Error;
 use crate::model::{LogPosition, QueueOffset, property};
 
 impl Broker {

@@ -5,10 +5,11 @@ use std::time::Duration;
 use graymq_commitlog::Placed;
 
 use super::Bay;
+use crate::core::Broker;
 use crate::core::produce::Letter;
 use crate::core::topics::{Topic, built_in};
-use crate::core::{Broker, Error};
-use crate::model::{LogPosition, Moment, QueueId, excerpt, property};
+use crate::error::Error;
+use crate::model::{LogPosition, QueueId, Timestamp, excerpt, property};
 
 /// A client that retries a send stores the message again under the same id. A recall takes back
 /// up to this many of those.
@@ -35,7 +36,10 @@ impl Broker {
     }
 
     /// When the letter's timer is due, in wall time; `None` if it is to be delivered now.
-    pub(in crate::core) fn timer_due(&self, letter: &Letter<'_>) -> Result<Option<Moment>, Error> {
+    pub(in crate::core) fn timer_due(
+        &self,
+        letter: &Letter<'_>,
+    ) -> Result<Option<Timestamp>, Error> {
         if letter.get(property::TIMER_DUE).is_some() {
             return Ok(None);
         }
@@ -52,7 +56,7 @@ impl Broker {
                 .transpose()
         };
         let now = self.now().wall;
-        let due = Moment(if let Some(seconds) = number(property::TIMER_DELAY_SECONDS)? {
+        let due = Timestamp(if let Some(seconds) = number(property::TIMER_DELAY_SECONDS)? {
             now.0.saturating_add(seconds.saturating_mul(1000))
         } else if let Some(millis) = number(property::TIMER_DELAY_MILLIS)? {
             now.0.saturating_add(millis)
@@ -75,7 +79,7 @@ impl Broker {
         topic: &Topic,
         queue: QueueId,
         mut letter: Letter<'_>,
-        due: Moment,
+        due: Timestamp,
     ) -> Result<Placed, Error> {
         letter.add(property::TIMER_DUE, &tick_before(due));
         let now = self.now();
@@ -88,7 +92,12 @@ impl Broker {
     }
 
     /// Takes back a timed message that is still waiting, and returns where the log then ends.
-    pub fn recall(&self, topic: &str, unique_key: &str, due: Moment) -> Result<LogPosition, Error> {
+    pub fn recall(
+        &self,
+        topic: &str,
+        unique_key: &str,
+        due: Timestamp,
+    ) -> Result<LogPosition, Error> {
         if !self.settings().recall_message_enable {
             return Err(Error::Forbidden("recall is off; set recallMessageEnable=true".to_owned()));
         }
@@ -129,6 +138,6 @@ impl Broker {
 }
 
 /// Apache's timers tick once a second, and note the tick before the due time.
-fn tick_before(due: Moment) -> String {
+fn tick_before(due: Timestamp) -> String {
     ((due.0 - 1) / 1000 * 1000).to_string()
 }

@@ -24,7 +24,7 @@ use super::lookup::unless_gone;
 use super::produce::{Letter, Posting};
 use super::topics::{Topic, built_in};
 use super::{Broker, Error};
-use crate::model::{LogPosition, Moment, QueueId, property};
+use crate::model::{LogPosition, QueueId, Timestamp, property};
 
 /// How many due messages are handled at once, between other duties of the housekeeper.
 const DUE_AT_ONCE: usize = 10_000;
@@ -35,7 +35,7 @@ const OVERSIZE_PAUSE: Duration = Duration::from_mins(10);
 struct Bay {
     topic: &'static str,
     queue: QueueId,
-    due: Moment,
+    due: Timestamp,
 }
 
 impl Broker {

@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 
 use graymq_commitlog::Record;
 
+use crate::core::Broker;
 use crate::core::groups::GroupCell;
 use crate::core::lookup::unless_gone;
-use crate::core::{Broker, Error};
+use crate::error::Error;
 use crate::gray::Mark;
 use crate::model::{GroupName, Lane, LogPosition, TopicName, property};
 

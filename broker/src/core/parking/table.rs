@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::retries::Retries;
 use crate::core::lookup::unless_gone;
 use crate::core::topics::built_in;
-use crate::core::{Change, Error, Metadata, Table};
-use crate::model::{LogPosition, Moment};
+use crate::error::Error;
+use crate::model::{LogPosition, Timestamp};
+use crate::storage::{Change, Metadata, Table};
 
 const CHECKPOINT_KEY: &str = "parked_checkpoint";
 
@@ -29,11 +30,11 @@ pub(super) enum Kind {
 pub(super) struct Pending {
     pub kind: Kind,
     /// In movable time.
-    pub due: Moment,
+    pub due: Timestamp,
 }
 
 impl Pending {
-    pub fn new(parking_topic: &str, due: Moment) -> Pending {
+    pub fn new(parking_topic: &str, due: Timestamp) -> Pending {
         let kind = if parking_topic == built_in::HALF_MESSAGES {
             Kind::Half { checks: 0 }
         } else {
@@ -60,7 +61,7 @@ impl ParkedCounts {
 }
 
 /// A parked record's label holds its due time, since no lane reads a parking topic.
-pub(super) fn label_of(due: Moment) -> Label {
+pub(super) fn label_of(due: Timestamp) -> Label {
     Label([due.0.cast_unsigned(), 0])
 }
 
@@ -82,7 +83,7 @@ pub(super) struct Checkpoint {
 #[derive(Default)]
 pub(in crate::core) struct Parking {
     pending: BTreeMap<LogPosition, Pending>,
-    by_due: BTreeSet<(Moment, LogPosition)>,
+    by_due: BTreeSet<(Timestamp, LogPosition)>,
     counts: ParkedCounts,
     pub(super) retries: Retries,
     journal: Vec<Edit>,
@@ -116,7 +117,7 @@ impl Parking {
                 let Label([due, _]) = record.label();
                 parking.add(
                     record.position(),
-                    Pending::new(record.topic(), Moment(due.cast_signed())),
+                    Pending::new(record.topic(), Timestamp(due.cast_signed())),
                 );
             }
         }
@@ -175,11 +176,11 @@ impl Parking {
         self.counts
     }
 
-    pub fn next_due(&self) -> Option<Moment> {
+    pub fn next_due(&self) -> Option<Timestamp> {
         self.by_due.first().map(|&(due, _)| due)
     }
 
-    pub(super) fn first_due(&self, now: Moment) -> Option<(LogPosition, Pending)> {
+    pub(super) fn first_due(&self, now: Timestamp) -> Option<(LogPosition, Pending)> {
         let &(_, position) = self.by_due.first().filter(|&&(due, _)| due <= now)?;
         Some((position, self.get(position)?))
     }

@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::table::Kind;
+use crate::core::Broker;
 use crate::core::lookup::unless_gone;
-use crate::core::{Broker, Error, blocking};
+use crate::error::Error;
 use crate::gray::Mark;
 use crate::model::property;
+use crate::sys::blocking;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Timers {

@@ -7,9 +7,10 @@ use graymq_commitlog::{Placed, Record};
 
 use super::table::{Kind, Pending};
 use super::{Bay, Parking};
+use crate::core::Broker;
 use crate::core::produce::Letter;
 use crate::core::topics::{Topic, built_in};
-use crate::core::{Broker, Error};
+use crate::error::Error;
 use crate::model::{GroupName, LogPosition, QueueId, QueueOffset, excerpt, property};
 
 /// The bits of a record's system flag that tell of its transaction, and their value once committed.

@@ -6,7 +6,8 @@ use std::net::SocketAddr;
 use graymq_commitlog::{Draft, Record, properties};
 
 use super::Posting;
-use crate::gray::{Mark, Stamp};
+use crate::gray::Mark;
+use crate::group::EntryLabel;
 use crate::model::{Lane, property};
 
 /// All of a record but its place.
@@ -103,7 +104,7 @@ impl Posting<'_> {
             label: self.label,
             settles: self.settles,
             // A key query must find a message once, however many groups have a copy of it.
-            keyed: !Stamp::from(self.label).is_copy(),
+            keyed: !EntryLabel::from(self.label).is_copy(),
         }
     }
 }

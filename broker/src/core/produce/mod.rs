@@ -15,7 +15,7 @@ pub(crate) use send::{Message, Receipt, SendRequest};
 use super::topics::{Slot, Topic};
 use super::{Broker, Error};
 use crate::config::FlushDiskType;
-use crate::gray::Stamp;
+use crate::group::EntryLabel;
 use crate::model::{LogPosition, QueueId};
 
 /// A letter, and where and how it is to be stored.
@@ -32,7 +32,7 @@ impl<'a> Posting<'a> {
     pub fn new(topic: &'a Topic, queue: QueueId, letter: Letter<'a>) -> Posting<'a> {
         Posting {
             slot: topic.slot(queue),
-            label: Stamp::marked(&letter.mark).into(),
+            label: EntryLabel::marked(&letter.mark).into(),
             letter,
             settles: None,
         }

@@ -2,7 +2,7 @@
 
 use graymq_commitlog::properties;
 
-use crate::core::Error;
+use crate::error::Error;
 use crate::model::{excerpt, property};
 
 /// The properties that are the broker's to write. A sender's own values, which it usually has

@@ -5,8 +5,10 @@ use graymq_commitlog::Placed;
 use super::Letter;
 use crate::core::groups::GroupCell;
 use crate::core::topics::Topic;
-use crate::core::{Broker, Error, Permission, Requester, TopicConfig};
+use crate::core::{Broker, Requester, TopicConfig};
+use crate::error::Error;
 use crate::model::{LogPosition, QueueId, property};
+use crate::route::Permission;
 
 /// The delay level of a first retry, unless the consumer names one.
 const FIRST_RETRY_LEVEL: u32 = 3;

@@ -12,9 +12,11 @@ use super::notes::{BROKERS_OWN, Notes};
 use super::{Letter, Posting};
 use crate::config::Settings;
 use crate::core::topics::Topic;
-use crate::core::{Broker, Error, Permission, Requester, TopicConfig};
+use crate::core::{Broker, Requester, TopicConfig};
+use crate::error::Error;
 use crate::gray::{GrayQueues, Mark, Marker};
-use crate::model::{GroupName, Lane, LogPosition, Moment, QueueId, TopicName, property};
+use crate::model::{GroupName, Lane, LogPosition, QueueId, Timestamp, TopicName, property};
+use crate::route::Permission;
 
 /// The most messages in one batch. A 4 MiB batch from a Java client has under 60,000.
 const MAX_BATCH_MESSAGES: usize = 100_000;
@@ -57,7 +59,7 @@ pub(crate) struct Receipt<'a> {
     pub store_host: SocketAddr,
     pub unique_key: Option<Cow<'a, str>>,
     /// When the message's timer is due, in wall time.
-    pub timer_due: Option<Moment>,
+    pub timer_due: Option<Timestamp>,
 }
 
 impl Receipt<'_> {
@@ -83,7 +85,7 @@ impl Broker {
         check_body(request, &settings)?;
         let topic = self.topic_for_send(request, &settings)?;
         let queue = choose_queue(&topic, request.queue)?;
-        let store_host = self.advertiser.store_host(from.session.arrival);
+        let store_host = self.advertiser.store_host(from.session.local_endpoint);
 
         let policy = self.policy.load();
         let takes_marks = settings.gray_enable && topic.takes_marks();

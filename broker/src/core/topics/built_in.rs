@@ -1,9 +1,10 @@
 //! The topics that every broker has, under Apache's names. They follow from the settings and are
 //! never stored.
 
-use super::{Permission, TopicConfig};
+use super::TopicConfig;
 use crate::config::{MAX_QUEUES, Settings};
 use crate::model::TopicName;
+use crate::route::Permission;
 
 /// The template of automatically created topics.
 pub(in crate::core) const TEMPLATE: &str = "TBW102";

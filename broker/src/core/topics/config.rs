@@ -5,32 +5,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{GrayQueueRouting, MAX_QUEUES, Settings};
-use crate::core::Error;
+use crate::error::Error;
 use crate::gray::GrayQueues;
 use crate::model::TopicName;
+use crate::route::{Permission, TopicQueues};
 
 /// As many as a topic gets when a producer's send creates it.
 const DEFAULT_QUEUES: u32 = 4;
 /// The most bytes in the names and values of one topic's attributes.
 const MAX_ATTRIBUTE_BYTES: usize = 16 * 1024;
-
-/// What clients may do with a topic or a broker, in Apache's bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Permission(pub u32);
-
-impl Permission {
-    /// Automatically created topics may take this one as their template.
-    pub const INHERIT: Permission = Permission(1);
-    pub const WRITE: Permission = Permission(2);
-    pub const READ: Permission = Permission(4);
-    pub const READ_WRITE: Permission = Permission(6);
-    pub const ALL: Permission = Permission(7);
-
-    pub fn allows(self, wanted: Permission) -> bool {
-        self.0 & wanted.0 == wanted.0
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct TopicConfig {
@@ -109,5 +92,16 @@ impl TopicConfig {
             )));
         }
         Ok(GrayQueues::new(self.write_queues, self.gray_queue_size, self.gray_queue_routing)?)
+    }
+}
+
+impl From<&TopicConfig> for TopicQueues {
+    fn from(config: &TopicConfig) -> TopicQueues {
+        TopicQueues {
+            read: config.read_queues.cast_signed(),
+            write: config.write_queues.cast_signed(),
+            permission: config.permission.0.cast_signed(),
+            sys_flag: config.sys_flag,
+        }
     }
 }

@@ -8,7 +8,7 @@ use graymq_commitlog::{Entry, Queue, Store};
 
 use super::TopicTable;
 use crate::filter::Filter;
-use crate::gray::{Entries, Log, LogError};
+use crate::group::{Entries, Log, LogError};
 use crate::model::{QueueKey, QueueOffset, TopicName};
 
 /// The topics as they were when the view was made, with their queues as they are now.

@@ -15,14 +15,17 @@ use graymq_commitlog::Store;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use config::{Permission, TopicConfig};
+pub(crate) use config::TopicConfig;
 pub(super) use log_view::LogView;
 pub(super) use topic::{Slot, Topic};
 
 use super::controls::RESET_KEY;
-use super::{Broker, Change, Error, Metadata, Table};
 use crate::config::Settings;
+use crate::core::Broker;
+use crate::error::Error;
 use crate::model::TopicName;
+use crate::route::{Permission, TopicQueues};
+use crate::storage::{Change, Metadata, Table};
 
 const MAX_TOPICS: usize = 50_000;
 /// The most queues of all topics together.
@@ -235,9 +238,10 @@ impl Broker {
             return Ok(());
         }
         // In this order, a crash leaves an empty topic and never messages for its successor.
-        super::blocking(|| self.log.delete_topic(name.as_str()))?;
+        crate::sys::blocking(|| self.log.delete_topic(name.as_str()))?;
         self.topics.table.store(Arc::new(table));
         self.routes.withdraw(name);
+        self.routes.wait_until_published();
         self.metadata.save(&[Change::delete(Table::Topics, name)])?;
         self.groups.all().iter().try_for_each(|cell| {
             self.with_group(cell, |group, _| {
@@ -275,14 +279,15 @@ impl Broker {
 
     fn announce(&self, topics: Vec<(TopicName, TopicConfig)>) {
         self.routes.publish(&self.as_routed(topics));
+        self.routes.wait_until_published();
     }
 
     fn as_routed(
         &self,
         mut topics: Vec<(TopicName, TopicConfig)>,
-    ) -> Vec<(TopicName, TopicConfig)> {
+    ) -> Vec<(TopicName, TopicQueues)> {
         let allowed = self.settings().broker_permission | Permission::INHERIT.0;
         topics.iter_mut().for_each(|(_, config)| config.permission.0 &= allowed);
-        topics
+        topics.into_iter().map(|(name, config)| (name, (&config).into())).collect()
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use graymq_commitlog::{Queue, Store};
 
 use super::{TopicConfig, built_in};
-use crate::core::Error;
 use crate::core::consume::Waiters;
 use crate::core::traffic::Meter;
+use crate::error::Error;
 use crate::gray::GrayQueues;
 use crate::model::{GroupName, QueueId, TopicName};
 

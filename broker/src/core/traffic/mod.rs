@@ -21,8 +21,8 @@ use self::register::Register;
 use super::Broker;
 use super::groups::GroupCell;
 use super::produce::Posting;
-use crate::gray::Stamp;
-use crate::model::{GroupName, Lane, Moment, TopicName};
+use crate::group::EntryLabel;
+use crate::model::{GroupName, Lane, Timestamp, TopicName};
 
 /// How many of one group's topics are counted apart.
 const MAX_TOPICS: usize = 256;
@@ -93,7 +93,7 @@ impl Broker {
     pub(super) fn count_stored(&self, postings: &[Posting<'_>], placed: &[Placed]) {
         let mut all = Count::default();
         for (posting, placed) in postings.iter().zip(placed) {
-            if !Stamp::from(posting.label).is_copy() {
+            if !EntryLabel::from(posting.label).is_copy() {
                 let batches = u64::from(all.batches == 0);
                 let one = Count { messages: 1, bytes: placed.entry.size.into(), batches };
                 posting.slot.stored.add(&posting.letter.mark, one);
@@ -144,7 +144,7 @@ impl Broker {
         self.traffic.began.elapsed()
     }
 
-    pub fn started_at(&self) -> Moment {
+    pub fn started_at(&self) -> Timestamp {
         self.now().wall - self.uptime()
     }
 

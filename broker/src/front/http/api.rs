@@ -1,20 +1,21 @@
 //! The bodies of the JSON API, which the server and the command line share. Reports are the
-//! types of [`gray`](crate::gray), [`core`](crate::core) and [`operations`](crate::operations).
+//! types of [`gray`](crate::group), [`core`](crate::core) and [`operations`](crate::admin).
 //!
 //! Programs rely on these forms: add fields, and rename or remove none.
 
 use serde::{Deserialize, Serialize};
 
-use crate::gray::{ClientPattern, Flag, Goal};
-use crate::model::{ClientId, GroupName, Lane, TopicName};
-pub(crate) use crate::operations::brokers::{BrokerEntry, BrokerState, Brokers};
-pub(crate) use crate::operations::controls::{Clock, Faults};
-pub(crate) use crate::operations::groups::{Explanations, Findings, Groups};
-pub(crate) use crate::operations::messages::{
+pub(crate) use crate::admin::brokers::{BrokerEntry, BrokerState, Brokers};
+pub(crate) use crate::admin::controls::{Clock, Faults};
+pub(crate) use crate::admin::groups::{Explanations, Findings, Groups};
+pub(crate) use crate::admin::messages::{
     DEFAULT_PAGE_MESSAGES, Message, MessageQuery, Messages, NewMessage,
 };
-pub(crate) use crate::operations::release::Abandoned;
-pub(crate) use crate::operations::topics::{Topic, TopicChange, Topics};
+pub(crate) use crate::admin::release::Abandoned;
+pub(crate) use crate::admin::topics::{Topic, TopicChange, Topics};
+use crate::gray::{ClientPattern, Flag};
+use crate::group::Goal;
+use crate::model::{ClientId, GroupName, Lane, TopicName};
 
 pub(crate) const PREFIX: &str = "/api/v1";
 

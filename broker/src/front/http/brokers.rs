@@ -5,7 +5,7 @@ use axum::extract::Path;
 
 use super::problem::Outcome;
 use super::{State, api};
-use crate::operations::brokers::{ForgetBroker, ListBrokers};
+use crate::admin::brokers::{ForgetBroker, ListBrokers};
 
 pub(super) async fn list(operator: State) -> Outcome<api::Brokers> {
     Ok(Json(operator.run(ListBrokers).await?))

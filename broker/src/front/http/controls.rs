@@ -7,11 +7,11 @@ use axum::extract::Path;
 
 use super::problem::Outcome;
 use super::{State, api};
+use crate::admin::Partial;
+use crate::admin::controls::{AddFault, AdvanceClock, ClearFaults, ListFaults, Reset, Wait};
+use crate::admin::timers::ListTimers;
 use crate::core::{Awaited, Fault, Timers};
 use crate::model::GroupName;
-use crate::operations::Partial;
-use crate::operations::controls::{AddFault, AdvanceClock, ClearFaults, ListFaults, Reset, Wait};
-use crate::operations::timers::ListTimers;
 
 pub(super) async fn wait(
     operator: State,

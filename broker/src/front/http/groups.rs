@@ -7,12 +7,12 @@ use axum::extract::Path;
 
 use super::problem::Outcome;
 use super::{State, api};
+use crate::admin::Partial;
+use crate::admin::groups::{Diagnose, Explain, ListGroups, ShowGroup};
+use crate::admin::release::{AbandonTopic, Promote, Rollback};
 use crate::core::{PromoteOptions, PromotionReport};
-use crate::gray::{GroupStatus, RollbackReport};
+use crate::group::{GroupStatus, RollbackReport};
 use crate::model::{GroupName, Lane, TopicName};
-use crate::operations::Partial;
-use crate::operations::groups::{Diagnose, Explain, ListGroups, ShowGroup};
-use crate::operations::release::{AbandonTopic, Promote, Rollback};
 
 pub(super) async fn list(operator: State) -> Outcome<Partial<api::Groups>> {
     Ok(Json(operator.run(ListGroups).await?))

@@ -7,9 +7,9 @@ use axum::http::StatusCode;
 
 use super::problem::{Outcome, Problem};
 use super::{State, api};
+use crate::admin::messages::{Peek, Publish};
 use crate::core::Published;
 use crate::model::TopicName;
-use crate::operations::messages::{Peek, Publish};
 
 /// The largest request to store a message. It has room for any body that `maxMessageSize` can
 /// allow in Base64, and for one of its default size as text with every character escaped.

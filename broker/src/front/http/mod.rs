@@ -28,18 +28,18 @@ pub(crate) use access::{Access, Token};
 
 use self::problem::Problem;
 use super::Accepted;
-use crate::operations::Operator;
+use crate::admin::AdminTarget;
 
 /// The largest request body: room for the longest SQL92 expression, escaped.
 const MAX_BODY_BYTES: usize = 2 * 1024 * 1024;
 
-type State = axum::extract::State<Operator>;
+type State = axum::extract::State<AdminTarget>;
 
 #[derive(Clone)]
 pub(crate) struct HttpFront(Router);
 
 impl HttpFront {
-    pub fn new(operator: Operator, access: Access) -> HttpFront {
+    pub fn new(operator: AdminTarget, access: Access) -> HttpFront {
         let access = Arc::new(access);
         let api = Router::new()
             .route("/brokers", get(brokers::list))

@@ -5,12 +5,11 @@ use axum::extract::{Path, Query};
 
 use super::problem::Outcome;
 use super::{State, api};
-use crate::core;
+use crate::admin::Error;
+use crate::admin::policy::{ChangePolicy, ShowPolicy};
 use crate::filter::Filter;
 use crate::gray::{Flag, Policy, TopicRule};
 use crate::model::{GroupName, Lane, TopicName};
-use crate::operations::Error;
-use crate::operations::policy::{ChangePolicy, ShowPolicy};
 
 impl From<&Policy> for api::Policy {
     fn from(policy: &Policy) -> api::Policy {
@@ -76,7 +75,8 @@ pub(super) async fn put_rule(
     let rule = match marks {
         api::Marks::Percent(percent) => TopicRule::Percent(percent),
         api::Marks::Where(expression) => TopicRule::Where(
-            Filter::sql(&expression).map_err(|cause| Error::from(core::Error::from(cause)))?,
+            Filter::sql(&expression)
+                .map_err(|cause| Error::from(crate::error::Error::from(cause)))?,
         ),
     };
     change(operator, ChangePolicy::Rule { topic, lane, rule: Some(rule) }).await

@@ -7,7 +7,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
 use super::api::ErrorBody;
-use crate::operations::{Error, Kind};
+use crate::admin::{Error, Kind};
 
 pub(super) struct Problem {
     status: StatusCode,

@@ -5,9 +5,9 @@ use axum::extract::Path;
 
 use super::problem::Outcome;
 use super::{State, api};
+use crate::admin::Partial;
+use crate::admin::topics::{DeleteTopic, ListTopics, PutTopic};
 use crate::model::TopicName;
-use crate::operations::Partial;
-use crate::operations::topics::{DeleteTopic, ListTopics, PutTopic};
 
 pub(super) async fn list(operator: State) -> Outcome<Partial<api::Topics>> {
     Ok(Json(operator.run(ListTopics).await?))

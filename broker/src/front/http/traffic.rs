@@ -4,8 +4,8 @@ use axum::Json;
 
 use super::State;
 use super::problem::Outcome;
-use crate::operations::Partial;
-use crate::operations::traffic::{CountTraffic, Traffic};
+use crate::admin::Partial;
+use crate::admin::traffic::{CountTraffic, Traffic};
 
 pub(super) async fn show(operator: State) -> Outcome<Partial<Traffic>> {
     Ok(Json(operator.run(CountTraffic).await?))

@@ -8,8 +8,8 @@ use graymq_commitlog::Error as LogError;
 use graymq_remoting::frame::FieldError;
 use graymq_remoting::{RequestCode, ResponseCode, fastjson};
 
-use crate::core::Error;
-use crate::gray::Refusal;
+use crate::error::Error;
+use crate::group::GroupError;
 use crate::model::NameError;
 
 #[derive(Debug)]
@@ -57,12 +57,14 @@ impl From<Error> for Failure {
             Error::NoSuchGroup(_) => ResponseCode::SUBSCRIPTION_GROUP_NOT_EXIST,
             Error::NoSuchMessage(_) => ResponseCode::QUERY_NOT_FOUND,
             Error::BadFilter(_) => ResponseCode::SUBSCRIPTION_PARSE_FAILED,
-            Error::Lane(Refusal::NotSubscribed { .. }) => ResponseCode::SUBSCRIPTION_NOT_EXIST,
+            Error::Group(GroupError::NotSubscribed { .. }) => ResponseCode::SUBSCRIPTION_NOT_EXIST,
             // Of all codes, this one makes a client pause without logging an error or committing.
-            Error::Lane(
-                Refusal::StaleSubscription | Refusal::MustAskForOffset | Refusal::ChangingLane,
+            Error::Group(
+                GroupError::StaleSubscription
+                | GroupError::MustAskForOffset
+                | GroupError::ChangingLane,
             ) => ResponseCode::SUBSCRIPTION_NOT_LATEST,
-            Error::Lane(_) => ResponseCode::INVALID_PARAMETER,
+            Error::Group(_) | Error::Policy(_) => ResponseCode::INVALID_PARAMETER,
             Error::Log(LogError::Full { .. } | LogError::SyncFailed { .. }) => {
                 ResponseCode::SERVICE_NOT_AVAILABLE
             }

@@ -11,8 +11,8 @@ use graymq_remoting::signature::Credentials;
 use graymq_remoting::{Command, Reply, Request, RequestCode, ResponseCode};
 
 use super::Transport;
+use crate::admin::{self, Courier, Error, Kind};
 use crate::core::Broker;
-use crate::operations::{self, Courier, Error, Kind};
 
 /// The field of a registration in which a broker lists its lanes' ports, as JSON. Apache's name
 /// server passes it over.
@@ -38,7 +38,7 @@ impl Courier for Downlink {
         &self,
         order: &'static str,
         json: &[u8],
-    ) -> BoxFuture<'static, operations::Result<Vec<u8>>> {
+    ) -> BoxFuture<'static, admin::Result<Vec<u8>>> {
         let fields = ([(NAME_FIELD, order)], [(GUARDED_FIELD, self.guarded)]);
         let reply = self.peer.start(Request::new(ORDER).fields(fields).body(json));
         let answer = async move { Ok(reply?.within(TIMEOUT).await?.success()?.body.into_owned()) };
@@ -93,7 +93,7 @@ impl Subordinate {
             return incoming.reply(Reply::error(ResponseCode::NO_PERMISSION, Self::UNGUARDED));
         }
         let name = request.fields.get(NAME_FIELD).unwrap_or_default();
-        let answer = operations::obey(&self.broker, name, &request.body).await;
+        let answer = admin::obey(&self.broker, name, &request.body).await;
         incoming.reply(Reply::success().body(answer));
     }
 }

@@ -16,7 +16,7 @@ use tokio_rustls::TlsConnector;
 use super::answer::{Answer, Handled};
 use super::guard::{Guard, Service};
 use super::tls::{self, Tls, TlsError};
-use crate::acl::AclError;
+use crate::auth::acl::AclError;
 use crate::config::Settings;
 use crate::front::Accepted;
 use crate::front::once::LoggedOnce;

@@ -14,7 +14,7 @@ use tokio_postgres::types::Type;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::url::DatabaseUrl;
-use crate::core::{FlagStore, MetadataError, StoreResult, Versioned};
+use crate::storage::{FlagStore, MetadataError, StoreResult, VersionedPolicy};
 
 /// How long the database may take over one use, connecting included.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -96,10 +96,10 @@ impl Postgres {
     }
 }
 
-async fn read(client: &Client, known: u64) -> Result<Option<Versioned>, Fault> {
+async fn read(client: &Client, known: u64) -> Result<Option<VersionedPolicy>, Fault> {
     let Some(row) = client.query_typed_opt(READ, &[(&i64::try_from(known)?, Type::INT8)]).await?
     else {
-        return Ok((known != 0).then(Versioned::default));
+        return Ok((known != 0).then(VersionedPolicy::default));
     };
     let format: i32 = row.try_get(0)?;
     if format > FORMAT {
@@ -109,10 +109,10 @@ async fn read(client: &Client, known: u64) -> Result<Option<Versioned>, Fault> {
     }
     let version = row.try_get::<_, i64>(1)?.try_into()?;
     let policy = row.try_get::<_, Option<&str>>(2)?.map(serde_json::from_str).transpose()?;
-    Ok(policy.map(|policy| Versioned { version, policy }))
+    Ok(policy.map(|policy| VersionedPolicy { version, policy }))
 }
 
-async fn replace(client: &Client, old: u64, new: &Versioned) -> Result<bool, Fault> {
+async fn replace(client: &Client, old: u64, new: &VersionedPolicy) -> Result<bool, Fault> {
     let (old, version) = (i64::try_from(old)?, i64::try_from(new.version)?);
     let policy = serde_json::to_string(&new.policy)?;
     let rows = client
@@ -134,13 +134,13 @@ impl FlagStore for Postgres {
         true
     }
 
-    fn read(&self, known: u64) -> StoreResult<'_, Option<Versioned>> {
+    fn read(&self, known: u64) -> StoreResult<'_, Option<VersionedPolicy>> {
         Box::pin(self.with(move |connection| async move {
             read(&connection.client, known).await.map(|read| (connection, read))
         }))
     }
 
-    fn replace<'a>(&'a self, old: u64, new: &'a Versioned) -> StoreResult<'a, bool> {
+    fn replace<'a>(&'a self, old: u64, new: &'a VersionedPolicy) -> StoreResult<'a, bool> {
         Box::pin(self.with(move |connection| async move {
             replace(&connection.client, old, new).await.map(|replaced| (connection, replaced))
         }))

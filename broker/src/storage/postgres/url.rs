@@ -11,7 +11,7 @@ use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_rustls::rustls::RootCertStore;
 
-use crate::trust::{Check, pem};
+use crate::auth::tls::{Check, pem};
 
 const DEFAULT_PORT: u16 = 5432;
 

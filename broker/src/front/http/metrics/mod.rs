@@ -12,10 +12,12 @@ use tokio::sync::Mutex;
 
 use self::sheet::{Labels, Metric, Sheet};
 use super::problem::Problem;
-use crate::core::{Broker, Error, Tally, blocking};
-use crate::gray::ConsumeType;
+use crate::admin::{self, AdminTarget};
+use crate::core::{Broker, Tally};
+use crate::error::Error;
+use crate::group::ConsumeType;
 use crate::model::{GroupName, Lane, TopicName};
-use crate::operations::{self, Operator};
+use crate::sys::blocking;
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 /// Stands for the topics or lanes that are not counted apart. No name has brackets.
@@ -54,16 +56,16 @@ const LOG_AGE: Metric = Metric::gauge(
     "The age of the oldest message kept",
 );
 
-pub(super) fn route(operator: Operator) -> MethodRouter {
+pub(super) fn route(operator: AdminTarget) -> MethodRouter {
     // A scrape counts every backlog and needs no token, so scrapes take turns.
     let turn = Arc::new(Mutex::new(()));
     get(async move || {
         let _turn = turn.lock().await;
         let text = match &operator {
-            Operator::Broker(broker) => {
-                blocking(|| scrape(broker)).map_err(operations::Error::from)?
+            AdminTarget::Broker(broker) => {
+                blocking(|| scrape(broker)).map_err(admin::Error::from)?
             }
-            Operator::Cluster(cluster) => name_server::scrape(cluster.health()),
+            AdminTarget::Cluster(cluster) => name_server::scrape(cluster.health()),
         };
         Ok::<_, Problem>(([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response())
     })

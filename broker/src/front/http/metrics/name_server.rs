@@ -1,7 +1,7 @@
 //! The figures of a name server that runs alone. A scrape waits for no broker and no database.
 
 use super::sheet::{Metric, Sheet};
-use crate::operations::Health;
+use crate::admin::Health;
 
 const CONNECTED: Metric =
     Metric::gauge("graymq_broker_connected", "Whether a broker that has registered is connected");

@@ -9,9 +9,10 @@ use graymq_remoting::messages::{
 use graymq_remoting::{Command, Reply};
 
 use super::Link;
-use crate::core::{Error, Requester};
+use crate::core::Requester;
+use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
-use crate::gray::{Application, BrokerQueue, ReadMode, Strategy};
+use crate::group::{AllocateStrategy, AssignmentRequest, BrokerQueue, ReadMode};
 use crate::model::excerpt;
 
 impl Link<'_> {
@@ -26,7 +27,7 @@ impl Link<'_> {
             } else {
                 let (client, strategy) =
                     (query.client_id.parse()?, strategy(&query.strategy_name)?);
-                let application = Application { client, topic, strategy, queues };
+                let application = AssignmentRequest { client, topic, strategy, queues };
                 let from = Requester { session: &session, gray_flag };
                 broker.assign(&from, &query.consumer_group, &application)?
             };
@@ -71,10 +72,10 @@ fn assignment(topic: &str, queue: BrokerQueue, mode: ReadMode) -> Assignment {
     Assignment { message_queue, mode: on_the_wire(mode).0 }
 }
 
-fn strategy(name: &str) -> Result<Strategy, Error> {
+fn strategy(name: &str) -> Result<AllocateStrategy, Error> {
     match name {
-        "AVG" => Ok(Strategy::Runs),
-        "AVG_BY_CIRCLE" => Ok(Strategy::InTurn),
+        "AVG" => Ok(AllocateStrategy::Averagely),
+        "AVG_BY_CIRCLE" => Ok(AllocateStrategy::ByCircle),
         _ => Err(Error::Invalid(format!(
             "the broker cannot assign queues by the strategy {}; use AVG or AVG_BY_CIRCLE",
             excerpt(name)

@@ -6,7 +6,7 @@ use graymq_remoting::messages::{QueryMessageReply, QueryMessageRequest, ViewMess
 use graymq_remoting::{Command, Reply, ResponseCode};
 
 use super::Link;
-use crate::core::Error;
+use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::unsigned;
 use crate::model::{LogPosition, excerpt};

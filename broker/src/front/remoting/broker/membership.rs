@@ -11,10 +11,11 @@ use graymq_remoting::messages::{
 use graymq_remoting::{Command, Reply, ResponseCode};
 
 use super::Link;
-use crate::core::{ConsumerBeat, Error, Heartbeat};
+use crate::core::{ConsumerBeat, Heartbeat};
+use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::Failure;
-use crate::gray::{ConsumeFrom, ConsumeType, Consumer, MemberList, Subscription};
+use crate::group::{ConsumeFrom, ConsumeType, Consumer, MemberList, Subscription};
 use crate::model::{ClientId, QueueKey, TopicName, excerpt};
 
 /// The only member that a client between lanes is told of. An empty list would not do: Java and
@@ -144,7 +145,7 @@ impl Link<'_> {
         let consumer_id_list: Vec<String> =
             match self.broker.member_list(&self.requester(request)?, consumer_group)? {
                 MemberList::Clients(clients) => clients.iter().map(ClientId::to_string).collect(),
-                MemberList::Sidelined => vec![STAND_IN.to_owned()],
+                MemberList::Suspended => vec![STAND_IN.to_owned()],
             };
         if consumer_id_list.is_empty() {
             return Err(Failure::new(

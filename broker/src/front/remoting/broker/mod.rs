@@ -34,7 +34,7 @@ use super::transport::Transport;
 use crate::core::{Broker, Port, Requester, Requests, Session};
 use crate::front::Accepted;
 use crate::front::once::LoggedOnce;
-use crate::model::{ConnectionId, LogPosition};
+use crate::model::{LogPosition, SessionId};
 
 /// The header field by which a request names its lane.
 const GRAY_FLAG: &str = "grayFlag";
@@ -45,7 +45,7 @@ pub(crate) struct BrokerFront {
     injector: Injector,
     refused_heartbeats: LoggedOnce,
     /// The way to each client, for requests that one client makes of another.
-    peers: RwLock<HashMap<ConnectionId, Peer>>,
+    peers: RwLock<HashMap<SessionId, Peer>>,
 }
 
 impl BrokerFront {
@@ -64,7 +64,8 @@ impl BrokerFront {
     pub async fn serve(self: Arc<Self>, accepted: Accepted, port: Port) {
         let connection = Connection::new(Config::default());
         let callbacks = Box::new(Callbacks(connection.peer()));
-        let session = self.broker.connect(accepted.client, accepted.arrival, port, callbacks);
+        let session =
+            self.broker.connect(accepted.client, accepted.local_endpoint, port, callbacks);
         self.peers.write().insert(session.id, connection.peer());
         let visit = Visit(self.link(session));
         let handle = |request: &Command<'_>, answer: &mut Answer<'_>| {
@@ -84,7 +85,7 @@ impl BrokerFront {
         Link { broker: &self.broker, front: self, session }
     }
 
-    fn peer(&self, connection: ConnectionId) -> Option<Peer> {
+    fn peer(&self, connection: SessionId) -> Option<Peer> {
         self.peers.read().get(&connection).cloned()
     }
 }

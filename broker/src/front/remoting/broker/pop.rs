@@ -14,11 +14,12 @@ use graymq_remoting::messages::{
 use graymq_remoting::{Command, Reply, ResponseCode};
 
 use super::Link;
-use crate::core::{Error, PopBatch, PopRequest, Popped, PoppedQueue};
+use crate::core::{PopBatch, PopRequest, Popped, PoppedQueue};
+use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::{Failure, unsigned};
-use crate::gray::{ConsumeFrom, LeaseId};
-use crate::model::{GroupName, Moment, QueueOffset, property};
+use crate::group::{ConsumeFrom, LeaseId};
+use crate::model::{GroupName, QueueOffset, Timestamp, property};
 
 /// How long after its own deadline a pop is still served. Later, its client has probably given up
 /// on it, and what it took would stay hidden for nothing.
@@ -97,7 +98,7 @@ impl Link<'_> {
                 topic = set.consumer_group.parse::<GroupName>()?.pop_retry_topic(&topic)?;
             }
             let offsets = set.offsets().filter_map(|offset| offset.try_into().ok());
-            let since = Moment(set.pop_time);
+            let since = Timestamp(set.pop_time);
             let leases = offsets.map(|offset| LeaseId { offset: QueueOffset(offset), since });
             self.broker.acknowledge(&set.consumer_group, topic.as_str(), set.queue_id, leases)
         });
@@ -139,7 +140,7 @@ impl Link<'_> {
         })?;
         match u64::try_from(offset).map(QueueOffset) {
             Ok(offset) if self.broker.bounds(topic, queue).contains(&offset) => {
-                Ok(LeaseId { offset, since: Moment(receipt.pop_time) })
+                Ok(LeaseId { offset, since: Timestamp(receipt.pop_time) })
             }
             _ => Err(Failure::new(
                 ResponseCode::NO_MESSAGE,

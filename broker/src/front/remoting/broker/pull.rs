@@ -8,7 +8,8 @@ use graymq_remoting::messages::{PullReply, PullRequest as Header};
 use graymq_remoting::{Command, Reply, ResponseCode};
 
 use super::Link;
-use crate::core::{Batch, Error, PullRequest, PullStatus, Pulled};
+use crate::core::{Batch, PullRequest, PullStatus, Pulled};
+use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::model::QueueOffset;
 

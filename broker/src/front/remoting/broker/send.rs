@@ -5,10 +5,11 @@ use graymq_remoting::messages::{self as wire, OffsetId, RecallHandle, SendReply,
 use graymq_remoting::{Command, Language, Reply};
 
 use super::{Link, offset_id};
-use crate::core::{Error, Message, Receipt, SendBack, SendRequest};
+use crate::core::{Message, Receipt, SendBack, SendRequest};
+use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::{Failure, unsigned};
-use crate::model::{LogPosition, Moment, excerpt};
+use crate::model::{LogPosition, Timestamp, excerpt};
 
 /// The fields of the reply to a send.
 pub(super) struct Acknowledgement<'a> {
@@ -132,7 +133,7 @@ impl Link<'_> {
             ))
             .into());
         }
-        let end = self.broker.recall(topic, &handle.unique_key, Moment(handle.due_timestamp))?;
+        let end = self.broker.recall(topic, &handle.unique_key, Timestamp(handle.due_timestamp))?;
         self.once_stored(end, Reply::success().fields([("msgId", handle.unique_key)]), answer)
     }
 }

@@ -5,10 +5,12 @@ use graymq_remoting::messages::{CreateTopicRequest, TopicFilterType, TopicReques
 
 use super::Link;
 use crate::config::Settings;
-use crate::core::{Error, Permission, TopicConfig};
+use crate::core::TopicConfig;
+use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::unsigned;
 use crate::model::{TopicName, excerpt};
+use crate::route::Permission;
 
 impl Link<'_> {
     pub(super) fn put_topic(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {

@@ -11,7 +11,7 @@ use graymq_remoting::signature::Credentials;
 use graymq_remoting::{Command, ResponseCode};
 
 use super::failure::Failure;
-use crate::acl::{self, Acl, AclError, Caller, Denial, Need, Sources};
+use crate::auth::acl::{self, Acl, AclError, Caller, Denial, Need, Sources};
 use crate::config::Settings;
 use crate::core::Broker;
 use crate::front::once::LoggedOnce;

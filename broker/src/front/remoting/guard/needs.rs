@@ -11,7 +11,7 @@ use graymq_remoting::messages::{
 };
 use graymq_remoting::{Command, RequestCode as Code};
 
-use crate::acl::Need;
+use crate::auth::acl::Need;
 use crate::core::{Broker, built_in};
 use crate::front::remoting::failure::{Failure, unsigned};
 use crate::model::{GroupName, LogPosition, TopicName, property};

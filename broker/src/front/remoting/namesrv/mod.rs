@@ -18,11 +18,12 @@ use super::failure::Failure;
 use super::faults::Injector;
 use super::guard::Service;
 use super::transport::Transport;
-use crate::core::{Faults, LinkId, NameServer, Requests, Viewpoint};
+use crate::admin::Cluster;
+use crate::core::{Faults, Requests};
 use crate::front::once::LoggedOnce;
 use crate::front::{Accepted, ContainerNetwork};
 use crate::model::Lane;
-use crate::operations::Cluster;
+use crate::namesrv::{LinkId, NameServer, Viewpoint};
 
 /// How often silent brokers are looked for.
 const EXPIRY_SCAN: Duration = Duration::from_secs(1);
@@ -67,7 +68,7 @@ impl NameServerFront {
 
     /// Serves a connection to the name server port of `lane`.
     pub async fn serve(self: Arc<Self>, accepted: Accepted, lane: Lane) {
-        let from = Viewpoint { lane, arrival: accepted.arrival };
+        let from = Viewpoint { lane, local_endpoint: accepted.local_endpoint };
         let connection = Connection::new(Config::default());
         let mut link = self.link(from, accepted.client.ip(), connection.peer());
         let handle = |request: &Command<'_>, answer: &mut Answer<'_>| {

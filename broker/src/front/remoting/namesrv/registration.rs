@@ -11,11 +11,13 @@ use graymq_remoting::messages::{
 use graymq_remoting::{Command, Reply, ResponseCode};
 
 use super::{Admission, Link};
-use crate::core::{Arrival, BrokerIdentity, Enrolment, Error, Location, Place, Queues, Revision};
+use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::{Failure, unsigned};
 use crate::front::remoting::orders::{Downlink, GUARDED_FIELD, LANES_FIELD};
 use crate::model::Lane;
+use crate::namesrv::{BrokerIdentity, Enrolment, Location, Revision};
+use crate::route::{BrokerAddress, LocalEndpoint, TopicQueues};
 
 /// How long a broker may stay silent, unless it says.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -50,7 +52,7 @@ impl Link<'_> {
             patience: patience.transpose()?.map_or(PATIENCE, Duration::from_millis),
         };
         let topics = topics.topic_config_table.into_iter().map(|(topic, config)| {
-            let queues = Queues {
+            let queues = TopicQueues {
                 read: config.read_queue_nums,
                 write: config.write_queue_nums,
                 permission: config.perm,
@@ -99,10 +101,11 @@ impl Link<'_> {
     /// A broker that names no host listens everywhere. On another machine, it is where it calls from.
     fn location(&self, address: &str, request: &Command<'_>) -> Result<Location, Error> {
         let json = request.fields.get(LANES_FIELD).unwrap_or("{}");
-        let mut lanes: BTreeMap<Lane, Place> = serde_json::from_str(json)
+        let mut lanes: BTreeMap<Lane, BrokerAddress> = serde_json::from_str(json)
             .map_err(|cause| Error::Invalid(format!("{LANES_FIELD} cannot be read: {cause}")))?;
         let caller = self.client.to_canonical();
-        let is_here = caller.is_loopback() || self.from.arrival == Arrival::At(self.client);
+        let is_here =
+            caller.is_loopback() || self.from.local_endpoint == LocalEndpoint::At(self.client);
         let is_beside = !is_here && self.front.admission.network.has_neighbour(caller);
         if !is_here && !is_beside {
             for place in lanes.values_mut() {

@@ -10,10 +10,12 @@ use graymq_remoting::messages::{
 use graymq_remoting::{Command, Reply, RequestCode, ResponseCode};
 
 use super::Link;
-use crate::core::{BrokerView, Error, Queues};
+use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::Failure;
 use crate::model::TopicName;
+use crate::namesrv::BrokerView;
+use crate::route::TopicQueues;
 
 impl Link<'_> {
     pub(super) fn route(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
@@ -95,7 +97,7 @@ impl Link<'_> {
     pub(super) fn topics(
         &self,
         answer: &mut Answer<'_>,
-        chosen: impl Fn(&str, Queues) -> bool,
+        chosen: impl Fn(&str, TopicQueues) -> bool,
     ) -> Handled {
         let topic_list = self.name_server.routes.topics(chosen).into_iter().collect();
         answer.send(Reply::success().json(TopicList { broker_addr: None, topic_list }))

@@ -7,17 +7,17 @@ use graymq_remoting::messages::{
 use graymq_remoting::{Command, Reply, ResponseCode};
 
 use super::Link;
-use crate::core::Queues;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::Failure;
 use crate::model::excerpt;
+use crate::route::TopicQueues;
 
 impl Link<'_> {
     pub(super) fn put_route(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let TopicRequest { topic } = request.header()?;
         let TopicRoute { queue_datas, .. } = request.json()?;
         let queues = queue_datas.into_iter().map(|data| {
-            let queues = Queues {
+            let queues = TopicQueues {
                 read: data.read_queue_nums,
                 write: data.write_queue_nums,
                 permission: data.perm,

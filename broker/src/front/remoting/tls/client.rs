@@ -7,8 +7,8 @@ use tokio_rustls::rustls::sign::SingleCertAndKey;
 
 use super::TlsError;
 use super::pem::PemFile;
+use crate::auth::tls::Check;
 use crate::config::{Settings, TlsMode};
-use crate::trust::Check;
 
 /// Reads the files that the settings name. There is nothing while connections are to be plain.
 pub(in crate::front::remoting) fn connector(

@@ -9,7 +9,7 @@ use tokio_rustls::rustls::sign::CertifiedKey;
 use tokio_rustls::rustls::{InconsistentKeys, RootCertStore};
 
 use super::TlsError;
-use crate::trust::pem;
+use crate::auth::tls::pem;
 
 /// A file, and the key of the settings that names it.
 #[derive(Clone, Copy)]

@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
 
-use crate::core::{Queues, TopicConfig, blocking};
 use crate::model::TopicName;
+use crate::route::TopicQueues;
 
 /// How long a change waits for a name server. One that takes longer is not waited for again until
 /// it has caught up.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub(super) type Topics = BTreeMap<TopicName, Queues>;
+pub(super) type Topics = BTreeMap<TopicName, TopicQueues>;
 
 /// Topics to send, and the number of the last change that they reflect.
 pub(super) struct Batch {
@@ -77,19 +77,24 @@ impl Backlog {
         self.acknowledged.notify_all();
     }
 
-    fn change(&self, topics: impl Iterator<Item = (TopicName, Queues)>) {
+    fn change(&self, topics: impl Iterator<Item = (TopicName, TopicQueues)>) {
         let mut state = self.state.lock();
         for (topic, queues) in topics {
             state.debts.iter_mut().for_each(|debt| _ = debt.unsent.insert(topic.clone(), queues));
-            match queues == Queues::default() {
+            match queues == TopicQueues::default() {
                 true => state.topics.remove(&topic),
                 false => state.topics.insert(topic, queues),
             };
         }
         state.changes += 1;
+        self.changed.iter().for_each(Notify::notify_one);
+    }
+
+    /// Blocks until each name server that keeps up has acknowledged every change so far.
+    pub fn wait_until_acknowledged(&self) {
+        let mut state = self.state.lock();
         let change = state.changes;
         let is_behind = |debt: &Debt| debt.acknowledged.is_some_and(|known| known < change);
-        self.changed.iter().for_each(Notify::notify_one);
         let behind = |state: &mut State| state.debts.iter().any(is_behind);
         self.acknowledged.wait_while_until(&mut state, behind, Instant::now() + PATIENCE);
         for debt in state.debts.iter_mut().filter(|debt| is_behind(debt)) {
@@ -97,15 +102,13 @@ impl Backlog {
         }
     }
 
-    pub fn publish(&self, topics: &[(TopicName, TopicConfig)]) {
-        blocking(|| {
-            self.change(topics.iter().map(|(topic, config)| (topic.clone(), config.into())))
-        });
+    pub fn publish(&self, topics: &[(TopicName, TopicQueues)]) {
+        self.change(topics.iter().cloned());
     }
 
     /// Apache's name server has no request that removes one broker's topic, so this goes out as a
     /// topic without queues. Ours then removes it.
     pub fn withdraw(&self, topic: &TopicName) {
-        blocking(|| self.change([(topic.clone(), Queues::default())].into_iter()));
+        self.change([(topic.clone(), TopicQueues::default())].into_iter());
     }
 }

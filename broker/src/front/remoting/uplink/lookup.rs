@@ -7,8 +7,8 @@ use graymq_remoting::client::Client;
 use graymq_remoting::messages::{QueueData, RouteRequest, TopicRoute};
 use parking_lot::Mutex;
 
-use crate::core::{Holders, Queues};
 use crate::model::TopicName;
+use crate::route::{QueuesByBroker, TopicQueues};
 
 /// A consumer waits 3 s for its assignment, which leaves time to ask another name server.
 const CALL_TIMEOUT: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ impl Connections {
     }
 
     /// The first answer that names a broker.
-    pub fn holders(&self, topic: TopicName) -> impl Future<Output = Holders> + Send + use<> {
+    pub fn holders(&self, topic: TopicName) -> impl Future<Output = QueuesByBroker> + Send + use<> {
         let clients: Vec<Client> = self.0.lock().iter().flatten().cloned().collect();
         async move {
             for client in clients {
@@ -34,7 +34,7 @@ impl Connections {
                     return route.queue_datas.into_iter().map(holder).collect();
                 }
             }
-            Holders::new()
+            QueuesByBroker::new()
         }
     }
 }
@@ -44,8 +44,8 @@ async fn ask(client: &Client, topic: &TopicName) -> Option<TopicRoute> {
     client.call(Request::of(header)).await.ok()?.success().ok()?.json().ok()
 }
 
-fn holder(data: QueueData) -> (String, Queues) {
+fn holder(data: QueueData) -> (String, TopicQueues) {
     let QueueData { broker_name, perm, read_queue_nums, write_queue_nums, topic_sys_flag } = data;
     let (read, write) = (read_queue_nums, write_queue_nums);
-    (broker_name, Queues { read, write, permission: perm, sys_flag: topic_sys_flag })
+    (broker_name, TopicQueues { read, write, permission: perm, sys_flag: topic_sys_flag })
 }

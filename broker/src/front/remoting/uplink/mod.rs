@@ -19,8 +19,10 @@ use tokio_util::task::TaskTracker;
 use self::backlog::Backlog;
 use self::lookup::Connections;
 use super::Subordinate;
-use crate::core::{Advertiser, BrokerIdentity, Holders, RouteSink, TopicConfig};
 use crate::model::TopicName;
+use crate::namesrv::BrokerIdentity;
+use crate::route::{Advertiser, QueuesByBroker, RouteSink, TopicQueues};
+use crate::sys::blocking;
 
 /// How long a starting broker waits for its first name server, which may be starting too.
 const START_PATIENCE: Duration = Duration::from_secs(5);
@@ -144,18 +146,25 @@ impl Uplinks {
 }
 
 impl RouteSink for Uplinks {
-    fn publish(&self, topics: &[(TopicName, TopicConfig)]) {
+    fn publish(&self, topics: &[(TopicName, TopicQueues)]) {
         self.backlog.publish(topics);
     }
 
     /// Each session's renewals list every topic anyway.
-    fn restore(&self, _: &[(TopicName, TopicConfig)]) {}
+    fn restore(&self, _: &[(TopicName, TopicQueues)]) {}
 
     fn withdraw(&self, topic: &TopicName) {
         self.backlog.withdraw(topic);
     }
 
-    fn holders(&self, topic: &TopicName) -> Pin<Box<dyn Future<Output = Holders> + Send>> {
+    fn wait_until_published(&self) {
+        blocking(|| self.backlog.wait_until_acknowledged());
+    }
+
+    fn find_queues(
+        &self,
+        topic: &TopicName,
+    ) -> Pin<Box<dyn Future<Output = QueuesByBroker> + Send>> {
         Box::pin(self.connections.holders(topic.clone()))
     }
 }

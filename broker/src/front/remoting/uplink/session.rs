@@ -20,9 +20,9 @@ use tokio::time::{Instant, timeout};
 
 use super::backlog::{Batch, Topics};
 use super::{Standing, Uplinks};
-use crate::core::{self, Arrival, Place, Queues};
 use crate::front::remoting::orders::{LANES_FIELD, Subordinate};
-use crate::model::{Lane, Moment, TopicName};
+use crate::model::{Lane, Timestamp, TopicName};
+use crate::route::{BrokerAddress, LocalEndpoint, TopicQueues};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,7 +43,7 @@ enum Broken {
     #[error(transparent)]
     Encode(#[from] serde_json::Error),
     #[error(transparent)]
-    Broker(#[from] core::Error),
+    Broker(#[from] crate::error::Error),
 }
 
 /// Keeps the broker registered with name server number `index`, until it stops.
@@ -121,7 +121,7 @@ impl<'a> Session<'a> {
                 tasks.spawn(Arc::clone(&obeying).obey(order));
             }
         }));
-        let Moment(timestamp) = Moment::by_system_clock();
+        let Timestamp(timestamp) = Timestamp::by_system_clock();
         Ok(Session {
             uplinks,
             subordinate,
@@ -188,7 +188,7 @@ impl<'a> Session<'a> {
         }
         let Uplinks { broker, .. } = self.uplinks;
         let lanes = self.lanes();
-        let address = lanes[&Lane::NORMAL].clone().or_at(Arrival::At(self.local)).to_string();
+        let address = lanes[&Lane::NORMAL].clone().or_at(LocalEndpoint::At(self.local)).to_string();
         let lanes = [(LANES_FIELD, serde_json::to_string(&lanes)?)];
         for topics in Vec::from_iter(topics).chunks(TOPICS_PER_REQUEST) {
             self.version.counter += i64::from(changed);
@@ -215,7 +215,7 @@ impl<'a> Session<'a> {
     }
 
     /// A broker that listens on one address can be reached only there.
-    fn lanes(&self) -> BTreeMap<Lane, Place> {
+    fn lanes(&self) -> BTreeMap<Lane, BrokerAddress> {
         let Uplinks { advertiser, host, .. } = self.uplinks;
         let mut lanes = advertiser.places();
         for place in lanes.values_mut().filter(|_| !host.is_unspecified()) {
@@ -254,7 +254,7 @@ impl<'a> Session<'a> {
     }
 }
 
-fn registration(data_version: DataVersion, topics: &[(&TopicName, &Queues)]) -> Registration {
+fn registration(data_version: DataVersion, topics: &[(&TopicName, &TopicQueues)]) -> Registration {
     let table = topics.iter().map(|(topic, queues)| {
         let config = TopicConfig {
             topic_name: topic.to_string(),

@@ -15,7 +15,7 @@ use crate::core::{Identity, Membership};
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::broker::Link;
 use crate::front::remoting::failure::Failure;
-use crate::gray::{ConsumeFrom, ConsumeType, Member, Subscription};
+use crate::group::{ConsumeFrom, ConsumeType, Member, Subscription};
 use crate::model::{ClientId, excerpt};
 
 impl Link<'_> {

@@ -7,7 +7,8 @@ use graymq_remoting::messages::{
 use graymq_remoting::{Command, Reply};
 use serde::Deserialize;
 
-use crate::core::{Error, GroupConfig};
+use crate::core::GroupConfig;
+use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::broker::Link;
 use crate::front::remoting::failure::Failure;

@@ -14,10 +14,10 @@ use graymq_remoting::messages::{DataVersion, MessageQueue};
 use graymq_remoting::{Command, RequestCode};
 
 use super::Link;
-use crate::core::Endpoint;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::Failure;
 use crate::model::{Lane, QueueKey, QueueOffset};
+use crate::route::Endpoint;
 
 type Handler<'a> = fn(&Link<'a>, &Command<'_>, &mut Answer<'_>) -> Handled;
 
@@ -79,7 +79,7 @@ impl Link<'_> {
 
     /// The broker's address, as the cluster's listing gives it to this client.
     fn own_address(&self) -> Endpoint {
-        self.broker.advertiser().endpoint(&Lane::NORMAL, self.session.arrival)
+        self.broker.advertiser().endpoint(&Lane::NORMAL, self.session.local_endpoint)
     }
 
     /// Changes to tables are not numbered, so each listing is a version of its own.

@@ -15,7 +15,7 @@ use super::queues::position_of;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::broker::Link;
 use crate::front::remoting::failure::Failure;
-use crate::model::{ConnectionId, excerpt};
+use crate::model::{SessionId, excerpt};
 
 /// How long one member has to answer, and how long a whole group has, as on Apache.
 const MEMBER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -121,7 +121,7 @@ impl Link<'_> {
 
     fn ask(
         &self,
-        member: ConnectionId,
+        member: SessionId,
         request: Request<impl ToFields, impl Body>,
     ) -> Result<PendingReply, CallError> {
         self.front.peer(member).ok_or(CallError::Closed)?.start(request)

@@ -6,7 +6,7 @@ use graymq_remoting::messages::BrokerConfigReply;
 use graymq_remoting::{Command, Reply, fastjson};
 
 use crate::config::{self, Applied};
-use crate::core::Error;
+use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::broker::Link;
 

@@ -1,0 +1,140 @@
+//! Flags, strict groups, topic rules and the switch.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cluster, Operation, Result, Task};
+use crate::core::Broker;
+use crate::gray::{ClientPattern, Flag, Policy, PolicyError, TopicRule};
+use crate::model::{GroupName, Lane, TopicName};
+use crate::storage::VersionedPolicy;
+
+pub(crate) struct ShowPolicy;
+
+impl Task for ShowPolicy {
+    type Output = Policy;
+
+    async fn on_broker(self, broker: &Broker) -> Result<Policy> {
+        Ok(Policy::clone(&broker.policy()))
+    }
+}
+
+impl Operation for ShowPolicy {
+    async fn on_cluster(self, cluster: &Cluster) -> Result<Policy> {
+        Ok(cluster.policy().await.policy.clone())
+    }
+}
+
+/// Answers with the whole policy.
+pub(crate) enum ChangePolicy {
+    Flag(Flag),
+    Unflag { clients: ClientPattern, group: Option<GroupName> },
+    Strict { group: GroupName, lane: Lane, on: bool },
+    Rule { topic: TopicName, lane: Lane, rule: Option<TopicRule> },
+    Switch { on: bool },
+}
+
+impl ChangePolicy {
+    fn apply(&self, policy: &mut Policy) -> std::result::Result<(), PolicyError> {
+        match self {
+            ChangePolicy::Flag(flag) => policy.set_flag(flag.clone()),
+            ChangePolicy::Unflag { clients, group } => {
+                match policy.remove_flags(clients, group.as_ref()) {
+                    0 => Err(PolicyError::NoSuchFlag(clients.to_string())),
+                    _ => Ok(()),
+                }
+            }
+            ChangePolicy::Strict { group, lane, on } => policy.set_strict(group, lane, *on),
+            ChangePolicy::Rule { topic, lane, rule } => policy.set_rule(topic, lane, rule.clone()),
+            ChangePolicy::Switch { on } => {
+                policy.switch(*on);
+                Ok(())
+            }
+        }
+    }
+
+    /// The check that a new rule's topic must pass.
+    fn check(&self) -> Option<CheckMarkable> {
+        match self {
+            ChangePolicy::Rule { topic, rule: Some(_), .. } => Some(CheckMarkable(topic.clone())),
+            _ => None,
+        }
+    }
+}
+
+impl Task for ChangePolicy {
+    type Output = Policy;
+
+    async fn on_broker(self, broker: &Broker) -> Result<Policy> {
+        if let Some(check) = self.check() {
+            check.on_broker(broker).await?;
+        }
+        Ok(broker.change_policy(|policy| self.apply(policy).map(|()| policy.clone()))?)
+    }
+}
+
+impl Operation for ChangePolicy {
+    async fn on_cluster(self, cluster: &Cluster) -> Result<Policy> {
+        if let Some(check) = self.check() {
+            cluster.ask_all(&check).await.unopposed()?;
+        }
+        Ok(cluster.change_policy(|policy| self.apply(policy)).await?.policy.clone())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct CheckMarkable(TopicName);
+
+impl Task for CheckMarkable {
+    type Output = ();
+
+    async fn on_broker(self, broker: &Broker) -> Result<()> {
+        let CheckMarkable(topic) = self;
+        if broker.is_unmarkable(&topic) {
+            let cause =
+                format!("a rule cannot mark the messages of {topic}, which is the broker's own");
+            return Err(crate::error::Error::Invalid(cause).into());
+        }
+        Ok(())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct AdoptPolicy(pub Arc<VersionedPolicy>);
+
+impl Task for AdoptPolicy {
+    type Output = ();
+
+    async fn on_broker(self, broker: &Broker) -> Result<()> {
+        Ok(broker.adopt_policy(Arc::unwrap_or_clone(self.0))?)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct FindLaterPolicy {
+    pub than: u64,
+}
+
+impl Task for FindLaterPolicy {
+    type Output = Option<VersionedPolicy>;
+
+    async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
+        Ok(broker.policy_after(self.than))
+    }
+}
+
+/// Answers with a policy later than `base` if the broker has one, and otherwise adopts `new`.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ProposePolicy {
+    pub base: u64,
+    pub new: VersionedPolicy,
+}
+
+impl Task for ProposePolicy {
+    type Output = Option<VersionedPolicy>;
+
+    async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
+        Ok(broker.judge_policy(self.base, self.new)?)
+    }
+}

@@ -1,0 +1,4 @@
+//! Who may connect, and what each account may do.
+
+pub(crate) mod acl;
+pub(crate) mod tls;

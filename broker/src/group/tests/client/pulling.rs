@@ -1,0 +1,163 @@
+//! Prefetching messages, taking the answers, and consuming.
+
+use super::{Client, Library};
+use crate::group::Pull;
+use crate::group::tests::broker::{Answer, Broker, PullRequest};
+use crate::group::tests::journal::{Fact, Place, Second};
+use crate::model::QueueOffset;
+
+const PULL_TIMEOUT: Second = 30;
+const CACHE_LIMIT: usize = 1000;
+/// How long an orderly consumer trusts a lock.
+const LOCK_TRUST: Second = 30;
+/// How long Java 4.9 and Go go on committing their old offset after it has moved.
+const MOVE_DELAY: Second = 10;
+
+/// A pull that is unanswered, or that Go is about to repeat. It outlives its reader.
+pub(super) struct Flight {
+    place: Place,
+    reader: u32,
+    request: PullRequest,
+    /// Its reader had nothing cached, so an empty answer's offset can be committed.
+    idle: bool,
+    /// When it times out, or is repeated.
+    due: Second,
+    repeats: bool,
+}
+
+fn after(offset: QueueOffset) -> QueueOffset {
+    QueueOffset(offset.0 + 1)
+}
+
+impl Client {
+    pub(super) fn pull(&mut self, brokers: &mut [Broker]) {
+        let (now, profile) = (self.journal.now(), &self.profile);
+        for (place, reader) in &mut self.readers {
+            if reader.pull_at.is_none_or(|at| at > now)
+                || reader.dropped
+                || reader.locked_at.is_none()
+                || reader.cache.len() >= CACHE_LIMIT
+                || !brokers[place.broker].is_up()
+            {
+                continue;
+            }
+            let filter = &profile.subscriptions[&place.queue.topic].filter;
+            let pull = Pull {
+                queue: place.queue.clone(),
+                offset: reader.next,
+                filter: (!profile.is_push()).then(|| filter.clone()),
+                version: 0,
+                commit: (profile.is_push() && !profile.broadcasting).then_some(reader.done),
+                max_messages: profile.batch,
+                max_bytes: u64::MAX,
+            };
+            self.serial += 1;
+            let offset_of = reader.offset_of.clone();
+            let request = PullRequest { pull, offset_of, ticket: self.serial };
+            brokers[place.broker].pull(profile, request.clone());
+            reader.pull_at = None;
+            self.flights.push(Flight {
+                place: place.clone(),
+                reader: reader.serial,
+                request,
+                idle: reader.cache.is_empty(),
+                due: now + PULL_TIMEOUT,
+                repeats: false,
+            });
+        }
+    }
+
+    pub(super) fn time_out_pulls(&mut self, broker: usize) {
+        let lost = self.flights.iter_mut().filter(|flight| flight.place.broker == broker);
+        lost.for_each(|flight| flight.due = 0);
+    }
+
+    /// Gives up on lost pulls, makes Go's repeats, and finishes delayed moves.
+    pub(super) fn follow_up_pulls(&mut self, brokers: &mut [Broker]) {
+        let now = self.journal.now();
+        for flight in self.flights.extract_if(.., |flight| flight.due <= now).collect::<Vec<_>>() {
+            let broker = &mut brokers[flight.place.broker];
+            match self.readers.get_mut(&flight.place) {
+                Some(reader) if reader.serial == flight.reader => reader.pull_at = Some(now),
+                _ if flight.repeats && broker.is_up() => {
+                    let mut request = flight.request.clone();
+                    request.pull.commit = None;
+                    broker.pull(&self.profile, request);
+                    self.flights.push(Flight { due: now + PULL_TIMEOUT, repeats: false, ..flight });
+                }
+                _ => {}
+            }
+        }
+        let moved = self.readers.iter_mut().filter_map(|(place, reader)| {
+            reader.done = reader.moving.filter(|(at, _)| *at <= now)?.1;
+            Some(place.clone())
+        });
+        moved.collect::<Vec<_>>().iter().for_each(|place| self.drop_queue(place, brokers));
+    }
+
+    pub(super) fn receive(
+        &mut self,
+        ticket: u32,
+        answer: Answer,
+        at: Second,
+        brokers: &mut [Broker],
+    ) {
+        let position = self.flights.iter().position(|flight| flight.request.ticket == ticket);
+        let Some(flight) = position.map(|position| self.flights.remove(position)) else { return };
+        let (library, is_push) = (self.profile.library, self.profile.is_push());
+        let Some(reader) = self.readers.get_mut(&flight.place) else { return };
+        if reader.serial != flight.reader {
+            // The queue has been dropped and taken again, which the answer's handler does not see.
+            if let (Answer::Empty { next }, true) = (answer, is_push && flight.idle) {
+                reader.done = reader.done.max(next);
+            }
+            return;
+        }
+        reader.pull_at = Some(at);
+        match answer {
+            Answer::Found { messages, next } => {
+                reader.cached_until = messages.last().map_or(next, |(last, _)| after(*last));
+                reader.cache.extend(messages);
+                reader.next = next;
+            }
+            Answer::Empty { next } => {
+                reader.next = next;
+                if is_push && reader.cache.is_empty() {
+                    reader.done = reader.done.max(next);
+                }
+            }
+            Answer::Moved { next } if library == Library::Lite => reader.next = next,
+            Answer::Moved { next } if library == Library::Java5 => {
+                (reader.done, self.rebalance_at) = (next, 0);
+                self.drop_queue(&flight.place, brokers);
+            }
+            Answer::Moved { next } => {
+                (reader.dropped, reader.moving) = (true, Some((at + MOVE_DELAY, next)));
+            }
+            Answer::Refused if library == Library::Go => {
+                reader.pull_at = None;
+                self.flights.push(Flight { due: at + 3, repeats: true, ..flight });
+            }
+            Answer::Refused => reader.pull_at = Some(at + 1),
+        }
+    }
+
+    pub(super) fn consume(&mut self) {
+        let (now, profile) = (self.journal.now(), &self.profile);
+        let in_order = profile.orderly || !profile.is_push();
+        for reader in self.readers.values_mut().filter(|reader| !self.stalled && !reader.dropped) {
+            if profile.orderly && reader.locked_at.is_none_or(|at| at + LOCK_TRUST <= now) {
+                continue;
+            }
+            for _ in 0..profile.batch.min(reader.cache.len()) {
+                // Concurrent listeners finish in any order.
+                let index = if in_order { 0 } else { self.rng.usize(..reader.cache.len().min(2)) };
+                let (offset, id) = reader.cache.remove(index).expect("the index is in range");
+                self.journal.record(Fact::Consumed { client: profile.id.clone(), id });
+                let oldest =
+                    reader.cache.front().map_or(reader.cached_until, |(oldest, _)| *oldest);
+                reader.done = if in_order { after(offset) } else { reader.done.max(oldest) };
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Wiring: opens the storage and the ports, starts the broker and its front ends, and stops them.
+
+mod addresses;
+mod options;
+mod ports;
+mod roles;
+
+use std::sync::Arc;
+
+pub(crate) use addresses::{Addresses, LaneAddresses};
+pub(crate) use options::{LanePorts, Location, Options, Role};
+
+use self::ports::{BindError, Sockets};
+use self::roles::Roles;
+use crate::admin::AdminTarget;
+use crate::auth::acl;
+use crate::core::{Broker, Housekeeper, Port};
+use crate::front::http::{Access, HttpFront, Token};
+use crate::front::remoting::{
+    Admission, BrokerFront, NameServerFront, SecurityError, Subordinate, Transport, Uplinks,
+};
+use crate::front::{ContainerNetwork, Listeners};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StartError {
+    #[error(transparent)]
+    Bind(#[from] BindError),
+    #[error(transparent)]
+    Broker(#[from] crate::error::Error),
+    #[error(transparent)]
+    Security(#[from] SecurityError),
+    #[error("cannot start a thread: {0}")]
+    Thread(std::io::Error),
+    #[error("{0}")]
+    Options(String),
+}
+
+/// A name server, a broker or both, and the HTTP port, running on the current tokio runtime.
+pub(crate) struct Server {
+    sockets: Sockets,
+    addresses: Addresses,
+    broker: Option<Arc<Broker>>,
+    listeners: Listeners,
+    housekeeper: Option<Housekeeper>,
+    uplinks: Option<Arc<Uplinks>>,
+}
+
+impl Server {
+    /// Returns when every port accepts requests and every declared topic has a route. For the
+    /// routes of a broker that runs alone, wait until it has [registered](Self::registered).
+    pub fn start(options: Options) -> Result<Server, StartError> {
+        options.check().map_err(StartError::Options)?;
+        let transport = Transport::new(&options.settings)?;
+        // Ports come first, so that a start that fails on one leaves no data folder behind.
+        Server::start_on(Sockets::bind(&options)?, transport, options)
+    }
+
+    fn start_on(
+        sockets: Sockets,
+        transport: Arc<Transport>,
+        options: Options,
+    ) -> Result<Server, StartError> {
+        let addresses = sockets.addresses();
+        let Roles { name_server, operator, uplinks } = Roles::open(&options, &addresses)?;
+        let (broker, cluster, faults) = match &operator {
+            AdminTarget::Broker(broker) => (Some(Arc::clone(broker)), None, broker.faults()),
+            AdminTarget::Cluster(cluster) => (None, Some(Arc::clone(cluster)), cluster.faults()),
+        };
+        let housekeeper =
+            broker.as_ref().map(Housekeeper::start).transpose().map_err(StartError::Thread)?;
+
+        let network =
+            Arc::new(options.container.then(ContainerNetwork::discover).unwrap_or_default());
+        let listeners = Listeners::new(Arc::clone(&network));
+        let access = http_access(&options);
+        let (token, guarded) =
+            (options.http_token.as_ref().map(Token::credentials), access.is_guarded());
+        let admission = Admission {
+            credentials: token.clone().filter(|_| !access.clients_sign),
+            cluster: cluster.clone(),
+            guarded,
+            network,
+        };
+        let name_server_front = name_server.map(|routes| {
+            NameServerFront::new(routes, Arc::clone(faults), Arc::clone(&transport), admission)
+        });
+        let broker_front =
+            broker.clone().map(|broker| BrokerFront::new(broker, Arc::clone(&transport)));
+        for (lane, sockets) in sockets.lanes.clone() {
+            for (socket, vip) in [(sockets.broker, false), (sockets.vip, true)] {
+                let Some((socket, front)) = socket.zip(broker_front.clone()) else { continue };
+                let port = Port { lane: lane.clone(), vip };
+                listeners.add(socket.listener, move |accepted| {
+                    Arc::clone(&front).serve(accepted, port.clone())
+                });
+            }
+            if let Some((socket, front)) = sockets.namesrv.zip(name_server_front.clone()) {
+                listeners.add(socket.listener, move |accepted| {
+                    Arc::clone(&front).serve(accepted, lane.clone())
+                });
+            }
+        }
+        if let Some(front) = name_server_front {
+            listeners.beside(front.expire_brokers());
+        }
+        if let Some(cluster) = cluster {
+            listeners.beside(cluster.follow_store());
+        }
+        let http = HttpFront::new(operator, access);
+        listeners
+            .add(Arc::clone(&sockets.http.listener), move |accepted| http.clone().serve(accepted));
+        if let Some((uplinks, broker)) = uplinks.as_ref().zip(broker.clone()) {
+            uplinks.start(Subordinate { broker, transport, token, guarded });
+        }
+        Ok(Server { sockets, addresses, broker, listeners, housekeeper, uplinks })
+    }
+
+    pub fn addresses(&self) -> &Addresses {
+        &self.addresses
+    }
+
+    pub fn broker(&self) -> Option<&Arc<Broker>> {
+        self.broker.as_ref()
+    }
+
+    /// Waits until clients can find the broker, or warns that no name server answers.
+    pub async fn registered(&self) {
+        if let Some(uplinks) = &self.uplinks {
+            uplinks.registered().await;
+        }
+    }
+
+    /// Withdraws the broker's routes, ends every connection, then saves and flushes everything.
+    pub async fn stop(mut self) -> Result<(), crate::error::Error> {
+        self.shut_down().await
+    }
+
+    /// Stops and starts again. The ports stay bound meanwhile, so that nobody else can take them.
+    pub async fn restart(&mut self, options: Options) -> Result<(), StartError> {
+        self.shut_down().await?;
+        *self =
+            Server::start_on(self.sockets.clone(), Transport::new(&options.settings)?, options)?;
+        Ok(())
+    }
+
+    async fn shut_down(&mut self) -> Result<(), crate::error::Error> {
+        if let Some(uplinks) = &self.uplinks {
+            uplinks.stop().await;
+        }
+        self.listeners.close().await;
+        self.housekeeper.take().map_or(Ok(()), Housekeeper::stop)
+    }
+}
+
+fn http_access(options: &Options) -> Access {
+    let clients_sign = acl::is_on(&options.settings);
+    let access = Access {
+        host: options.host,
+        token: options.http_token.clone(),
+        // An image must not open a way round the accounts of a file that is mounted into it.
+        open: options.http_open || options.container && !clients_sign,
+        clients_sign,
+    };
+    if let Some(cause) = access.why_closed() {
+        tracing::info!("{cause}");
+    }
+    access
+}

@@ -1,0 +1,77 @@
+//! Opening the name server, the broker or both, and telling the broker where its routes go.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use super::{Addresses, Location, Options, Role};
+use crate::admin::{AdminTarget, Cluster};
+use crate::config::Settings;
+use crate::core::Broker;
+use crate::error::Error;
+use crate::front::remoting::Uplinks;
+use crate::namesrv::{BrokerIdentity, Flags, NameServer};
+use crate::route::Advertiser;
+use crate::storage::{self, EmbeddedFlags, FlagStore, Postgres};
+
+pub(super) struct Roles {
+    pub name_server: Option<Arc<NameServer>>,
+    /// The broker, or the cluster of a name server that runs alone.
+    pub operator: AdminTarget,
+    /// The way of a broker that runs alone to its name servers.
+    pub uplinks: Option<Arc<Uplinks>>,
+}
+
+impl Roles {
+    pub fn open(options: &Options, addresses: &Addresses) -> Result<Roles, Error> {
+        let settings_at = |address: Option<SocketAddr>| Settings {
+            listen_port: address.map(|address| address.port()),
+            ..options.settings.clone()
+        };
+        let open_name_server = |metadata| {
+            NameServer::open(settings_at(addresses.normal.namesrv), metadata).map(Arc::new)
+        };
+        if options.role == Role::NameServer {
+            let metadata = match &options.location {
+                Location::Folder(folder) => storage::metadata_on_disk(folder)?,
+                Location::Memory => storage::metadata_in_memory(),
+                Location::Open(storage) => Arc::clone(&storage.metadata),
+            };
+            let store: Box<dyn FlagStore> = match &options.flag_store {
+                Some(url) => Box::new(Postgres::new(url.clone())),
+                None => Box::new(EmbeddedFlags::load(Arc::clone(&metadata))?),
+            };
+            let name_server = open_name_server(metadata)?;
+            let cluster = Cluster::new(Arc::clone(&name_server), Flags::new(store));
+            let operator = AdminTarget::Cluster(Arc::new(cluster));
+            return Ok(Roles { name_server: Some(name_server), operator, uplinks: None });
+        }
+
+        let settings = settings_at(addresses.normal.broker);
+        let storage = match &options.location {
+            Location::Folder(folder) => storage::on_disk(folder, &settings)?,
+            Location::Memory => storage::in_memory(&settings)?,
+            Location::Open(storage) => storage.clone(),
+        };
+        let ports = addresses.all_lanes().filter_map(|(lane, at)| Some((lane, at.broker?.port())));
+        let advertiser =
+            Arc::new(Advertiser::new(ports.collect(), options.advertise.clone(), &settings));
+        let identity = BrokerIdentity::from(&settings);
+        let (mut name_server, mut uplinks) = (None, None);
+        let sink = if options.role == Role::Both {
+            let opened = open_name_server(Arc::clone(&storage.metadata))?;
+            name_server.insert(opened).routes.attach(identity, Arc::clone(&advertiser))
+        } else {
+            let name_servers = settings.namesrv_addr.clone();
+            uplinks
+                .insert(Uplinks::new(identity, Arc::clone(&advertiser), options.host, name_servers))
+                .sink()
+        };
+        let broker = Broker::open(settings, storage, advertiser, sink)?;
+        if options.role == Role::Both {
+            broker.own_policy()?;
+        }
+        broker.declare_topics(&options.topics)?;
+        broker.declare_groups(&options.groups)?;
+        Ok(Roles { name_server, operator: AdminTarget::Broker(broker), uplinks })
+    }
+}

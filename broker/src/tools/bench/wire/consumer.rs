@@ -1,0 +1,141 @@
+//! Connections that share the queues and keep one pull in flight on each, as clients do.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use graymq_remoting::messages::{PullReply, PullRequest, records};
+use graymq_remoting::{Command, Request, ResponseCode, frame};
+
+use super::pipe::{Pipe, envelope};
+use super::site::{GRAY_FLAG, Lane};
+use super::template::Note;
+use super::{Stage, all};
+use crate::tools::bench::meter::Meter;
+
+/// As Java's push consumer asks.
+const HOLD_MILLIS: i64 = 15_000;
+
+#[derive(Clone, Copy)]
+pub(super) enum Reading {
+    /// Waits at the end of each queue, and measures from when a message was due to be sent.
+    Following,
+    /// Reads each queue to its end this many times, and measures each pull's round trip.
+    CatchingUp { passes: u64 },
+}
+
+pub(super) struct Consumers<'a> {
+    stage: Stage<'a>,
+    consumers: Vec<(Consumer<'a>, Pipe)>,
+}
+
+impl<'a> Consumers<'a> {
+    pub async fn connect(stage: Stage<'a>, reading: Reading) -> Result<Consumers<'a>> {
+        let Stage { site, load, .. } = stage;
+        let connections = load.connections.min(site.queues().count());
+        let mut consumers = Vec::new();
+        for &lane in site.lanes {
+            for first in 0..connections {
+                let share = site.queues().skip(first).step_by(connections);
+                let cursors = share.map(|(topic, queue)| Cursor {
+                    pull: site.pull(topic, queue),
+                    asked_at: Instant::now(),
+                    passes: 0,
+                });
+                let consumer = Consumer { stage, lane, reading, cursors: cursors.collect() };
+                consumers.push((consumer, Pipe::connect(&site.broker_address).await?));
+            }
+        }
+        Ok(Consumers { stage, consumers })
+    }
+
+    /// Ends when they have caught up. Those that follow end only by failing.
+    pub async fn run(self) -> Result<()> {
+        self.stage.tally.deliveries.replace(Meter::start());
+        all(self.consumers.into_iter().map(|(consumer, pipe)| consumer.run(pipe))).await
+    }
+}
+
+struct Consumer<'a> {
+    stage: Stage<'a>,
+    lane: Lane,
+    reading: Reading,
+    /// A pull's opaque is the index of its cursor.
+    cursors: Vec<Cursor<'a>>,
+}
+
+struct Cursor<'a> {
+    pull: PullRequest<'a>,
+    asked_at: Instant,
+    /// How often it has reached the end of its queue.
+    passes: u64,
+}
+
+impl Consumer<'_> {
+    async fn run(mut self, mut pipe: Pipe) -> Result<()> {
+        let mut to_ask: Vec<usize> = (0..self.cursors.len()).collect();
+        let mut unfinished = to_ask.len();
+        while unfinished > 0 {
+            for index in to_ask.drain(..) {
+                self.ask(index, &mut pipe.output)?;
+            }
+            pipe.exchange(|reply, now| {
+                match self.take(reply, now)? {
+                    Some(index) => to_ask.push(index),
+                    None => unfinished = unfinished.saturating_sub(1),
+                }
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self, index: usize, out: &mut Vec<u8>) -> Result<()> {
+        let cursor = &mut self.cursors[index];
+        let mut pull = cursor.pull;
+        if matches!(self.reading, Reading::Following) {
+            pull.sys_flag |= PullRequest::SUSPEND;
+            pull.suspend_timeout_millis = HOLD_MILLIS;
+        }
+        cursor.asked_at = Instant::now();
+        let request = Request::of(pull).fields((pull, [(GRAY_FLAG, self.lane.flag())]));
+        Ok(frame::encode(out, &envelope(index as i32), &request)?)
+    }
+
+    /// Counts a reply's messages, and returns the index of its cursor if that has more to read.
+    fn take(&mut self, reply: &Command<'_>, now: Instant) -> Result<Option<usize>> {
+        use ResponseCode as Code;
+
+        let code = reply.status();
+        if ![Code::SUCCESS, Code::PULL_NOT_FOUND, Code::PULL_RETRY_IMMEDIATELY].contains(&code) {
+            bail!("a pull was answered with code {}: {}", code.0, reply.remark);
+        }
+        let index = reply.envelope.opaque as usize;
+        let cursor = self.cursors.get_mut(index).context("the broker answered an unknown pull")?;
+        let PullReply { next_begin_offset, max_offset, .. } = reply.header()?;
+        cursor.pull.queue_offset = next_begin_offset;
+
+        let tally = self.stage.tally;
+        let (mut deliveries, mut messages) = (tally.deliveries.borrow_mut(), 0);
+        for record in records(&reply.body) {
+            let note = Note::read(record?.body).context("a message came back cut short")?;
+            if note.marked != (self.lane == Lane::Gray) {
+                bail!("a message was delivered in the wrong lane; only graymq knows marks");
+            }
+            match self.reading {
+                Reading::Following => deliveries.record(1, tally.epoch + note.due, now),
+                Reading::CatchingUp { .. } => messages += 1,
+            }
+        }
+        if let Reading::CatchingUp { passes } = self.reading {
+            if messages > 0 {
+                deliveries.record(messages, cursor.asked_at, now);
+            }
+            if next_begin_offset >= max_offset {
+                (cursor.pull.queue_offset, cursor.passes) = (0, cursor.passes + 1);
+            }
+            return Ok((cursor.passes < passes).then_some(index));
+        }
+        Ok(Some(index))
+    }
+}

@@ -1,0 +1,51 @@
+//! `graymq wait`.
+
+use std::time::Duration;
+
+use clap::{ArgGroup, Args};
+use ureq::http::Method;
+
+use crate::front::http::api;
+use crate::group::Goal;
+use crate::model::{GroupName, Lane};
+use crate::tools::cli::output::count;
+use crate::tools::cli::remote::{Call, Remote, seconds};
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("goal").required(true)))]
+pub(in crate::tools::cli) struct Wait {
+    group: GroupName,
+    /// Until it has exactly this many members
+    #[arg(long, value_name = "N", group = "goal")]
+    members: Option<usize>,
+    /// Until it has subscribed, and has committed every message that it is owed
+    #[arg(long, group = "goal")]
+    drained: bool,
+    /// The one lane to look at; the whole group if absent
+    #[arg(long)]
+    lane: Option<Lane>,
+    /// When to give up, with status 1
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value_t = api::DEFAULT_WAIT_SECONDS)]
+    timeout: u64,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Wait {
+    pub fn run(self) -> anyhow::Result<()> {
+        let Wait { group, members, lane, timeout, remote, .. } = self;
+        let subject = match &lane {
+            Some(lane) => format!("Lane {lane} of group {group}"),
+            None => format!("Group {group}"),
+        };
+        let until = members.map_or(Goal::Drained, Goal::Members);
+        let call = Call::new(Method::POST, &["groups", group.as_str(), "wait"])
+            .body(&api::Wait { until, lane, timeout_seconds: Some(timeout) })
+            .waiting(Duration::from_secs(timeout));
+        let describe = |_: &api::Done| match until {
+            Goal::Members(members) => format!("{subject} has {}.", count(members, "member")),
+            Goal::Drained => format!("{subject} has drained."),
+        };
+        remote.show(call, describe).map(drop)
+    }
+}

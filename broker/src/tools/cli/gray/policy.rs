@@ -1,0 +1,195 @@
+//! Flags, strict groups, topic rules and the switch.
+
+use clap::{ArgGroup, Args, ValueEnum};
+use ureq::http::Method;
+
+use super::OneLane;
+use crate::admin::Partial;
+use crate::front::http::api::{self, Marks};
+use crate::gray::{ClientPattern, Flag};
+use crate::model::{GroupName, Lane, TopicName};
+use crate::tools::cli::output::{printable, table};
+use crate::tools::cli::remote::{Call, Remote};
+
+/// Makes a change, and says what now holds.
+fn change(remote: &Remote, call: Call, outcome: &str) -> anyhow::Result<()> {
+    let describe = |policy: &api::Policy| match policy.switched_on {
+        true => outcome.to_owned(),
+        false => format!(
+            "{outcome}\nWhile the switch is off, every client is normal; `graymq gray switch on` ends that."
+        ),
+    };
+    remote.show(call, describe).map(drop)
+}
+
+#[derive(Args)]
+pub(super) struct PutFlag {
+    /// A client id, or a glob such as '*@canary-*'
+    client: ClientPattern,
+    /// `normal`, `gray` or another name
+    lane: Lane,
+    /// The one group that the flag holds for
+    #[arg(long)]
+    group: Option<GroupName>,
+}
+
+impl PutFlag {
+    pub fn run(self, remote: &Remote) -> anyhow::Result<()> {
+        let PutFlag { client, lane, group } = self;
+        let scope =
+            group.as_ref().map_or("every group".to_owned(), |group| format!("group {group}"));
+        let outcome = format!("Clients that match {client} are in lane {lane} of {scope}.");
+        change(
+            remote,
+            Call::new(Method::PUT, &["flags"]).body(&Flag { client, group, lane }),
+            &outcome,
+        )
+    }
+}
+
+#[derive(Args)]
+pub(super) struct Unflag {
+    /// The client id or glob that was flagged; '*' matches every flag
+    client: ClientPattern,
+    /// Only the flags of this group
+    #[arg(long)]
+    group: Option<GroupName>,
+}
+
+impl Unflag {
+    pub fn run(self, remote: &Remote) -> anyhow::Result<()> {
+        let call = Call::new(Method::DELETE, &["flags"])
+            .query("client", Some(&self.client))
+            .query("group", self.group);
+        change(remote, call, &format!("Removed the flags that match {}.", self.client))
+    }
+}
+
+#[derive(Args)]
+pub(super) struct Strict {
+    group: GroupName,
+    #[command(flatten)]
+    of: OneLane,
+    /// Let normal take the lane's messages again when it has no member
+    #[arg(long)]
+    off: bool,
+}
+
+impl Strict {
+    pub fn run(self, remote: &Remote) -> anyhow::Result<()> {
+        let Strict { group, of: OneLane { lane }, off } = self;
+        let (method, effect) = match off {
+            true => (Method::DELETE, "falls back to normal when it has no member"),
+            false => (Method::PUT, "is strict: its messages wait for its members"),
+        };
+        let call = Call::new(method, &["groups", group.as_str(), "lanes", lane.as_str(), "strict"]);
+        change(remote, call, &format!("Lane {lane} of group {group} {effect}."))
+    }
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("rule").required(true))]
+pub(super) struct Route {
+    topic: TopicName,
+    #[command(flatten)]
+    of: OneLane,
+    /// Mark this share of all keys; raising it only adds keys
+    #[arg(long, group = "rule", value_name = "N", value_parser = clap::value_parser!(u8).range(0..=100))]
+    percent: Option<u8>,
+    /// Mark the messages whose properties match this SQL92 expression
+    #[arg(long = "where", group = "rule", value_name = "SQL")]
+    condition: Option<String>,
+    /// Remove the rule
+    #[arg(long, group = "rule")]
+    off: bool,
+}
+
+impl Route {
+    pub fn run(self, remote: &Remote) -> anyhow::Result<()> {
+        let Route { topic, of: OneLane { lane }, percent, condition, off } = self;
+        let path = ["topics", topic.as_str(), "rules", lane.as_str()];
+        let (call, marked) = match percent.map(Marks::Percent).or(condition.map(Marks::Where)) {
+            Some(marks) => (Call::new(Method::PUT, &path).body(&marks), describe_marks(&marks)),
+            None => (Call::new(Method::DELETE, &path), "nothing by rule".to_owned()),
+        };
+        let mut outcome = format!("For lane {lane}, topic {topic} marks {marked}.");
+        if !off && is_unknown(remote, &topic) {
+            outcome += "\nThere is no such topic yet. If its name is right, the rule holds once it exists.";
+        }
+        change(remote, call, &outcome)
+    }
+}
+
+/// A rule may come before its topic, but a misspelt one would starve the canary without a word.
+fn is_unknown(remote: &Remote, name: &TopicName) -> bool {
+    let listed = remote.call(Call::new(Method::GET, &["topics"]));
+    listed.is_ok_and(|Partial { report: api::Topics { topics }, unreachable }| {
+        unreachable.is_empty() && topics.iter().all(|known| known.topic != *name)
+    })
+}
+
+fn describe_marks(marks: &Marks) -> String {
+    match marks {
+        Marks::Percent(percent) => format!("{percent}% of keys"),
+        Marks::Where(condition) => format!("messages where {}", printable(condition)),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Position {
+    On,
+    Off,
+}
+
+#[derive(Args)]
+pub(super) struct Switch {
+    /// `off` turns every client normal and ends every claim
+    #[arg(ignore_case = true)]
+    position: Position,
+}
+
+impl Switch {
+    pub fn run(self, remote: &Remote) -> anyhow::Result<()> {
+        let on = self.position == Position::On;
+        change(
+            remote,
+            Call::new(Method::PUT, &["switch"]).body(&api::Switch { on }),
+            describe_switch(on),
+        )
+    }
+}
+
+fn describe_switch(on: bool) -> &'static str {
+    if on { "The gray switch is on." } else { "The gray switch is off." }
+}
+
+pub(super) fn show(remote: &Remote) -> anyhow::Result<()> {
+    remote.show(Call::new(Method::GET, &["policy"]), describe).map(drop)
+}
+
+fn describe(api::Policy { switched_on, flags, strict, rules }: &api::Policy) -> String {
+    let mut parts = vec![describe_switch(*switched_on).to_owned()];
+    if !flags.is_empty() {
+        let row = |Flag { client, group, lane }: &Flag| {
+            [
+                client.to_string(),
+                group.as_ref().map_or("(all)", GroupName::as_str).to_owned(),
+                lane.to_string(),
+            ]
+        };
+        parts.push(table(["FLAGGED CLIENT", "GROUP", "LANE"], flags.iter().map(row)));
+    }
+    if !strict.is_empty() {
+        parts.push(table(
+            ["STRICT GROUP", "LANE"],
+            strict.iter().map(|strict| [strict.group.to_string(), strict.lane.to_string()]),
+        ));
+    }
+    if !rules.is_empty() {
+        let row = |api::Rule { topic, lane, marks }: &api::Rule| {
+            [topic.to_string(), lane.to_string(), describe_marks(marks)]
+        };
+        parts.push(table(["TOPIC", "LANE", "MARKS"], rules.iter().map(row)));
+    }
+    parts.join("\n\n")
+}

@@ -1,0 +1,203 @@
+//! Calling a running server's HTTP API, for the commands that operate it.
+
+use std::fmt::Display;
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use clap::Args;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use ureq::http::{Method, Request, header};
+
+use super::output::{json, say};
+use crate::admin::{self, Partial};
+use crate::front::http::{Token, api};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a closed port is tried, since a script may have started the server a line earlier.
+const START_PATIENCE: Duration = Duration::from_secs(2);
+const START_POLL: Duration = Duration::from_millis(20);
+/// How long an answer may take, on top of any wait that the request asks for.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_ANSWER_BYTES: u64 = 1024 * 1024 * 1024;
+
+#[derive(Args)]
+pub(super) struct Remote {
+    /// The server's HTTP address
+    #[arg(long, global = true, value_name = "URL", env = "GRAYMQ_SERVER", default_value = "http://127.0.0.1:9870", value_parser = server, help_heading = "Server")]
+    server: String,
+    /// The server's HTTP token, if it has one
+    #[arg(
+        long,
+        global = true,
+        env = "GRAYMQ_TOKEN",
+        hide_env_values = true,
+        help_heading = "Server"
+    )]
+    token: Option<String>,
+    /// Print the server's answer as JSON
+    #[arg(long, global = true, help_heading = "Server")]
+    json: bool,
+}
+
+/// One request to the API.
+pub(super) struct Call {
+    method: Method,
+    target: String,
+    body: Vec<u8>,
+    wait: Duration,
+}
+
+impl Call {
+    pub fn new(method: Method, path: &[&str]) -> Call {
+        let target = path.iter().map(|segment| format!("/{}", escape(segment))).collect();
+        Call { method, target, body: Vec::new(), wait: Duration::ZERO }
+    }
+
+    pub fn query(mut self, name: &str, value: Option<impl Display>) -> Call {
+        if let Some(value) = value {
+            let separator = if self.target.contains('?') { '&' } else { '?' };
+            self.target += &format!("{separator}{name}={}", escape(&value.to_string()));
+        }
+        self
+    }
+
+    pub fn body(self, body: &impl Serialize) -> Call {
+        Call {
+            body: serde_json::to_vec(body).expect("the API's bodies have only text as map keys"),
+            ..self
+        }
+    }
+
+    /// Says that the server may hold the request for this long.
+    pub fn waiting(self, wait: Duration) -> Call {
+        Call { wait, ..self }
+    }
+}
+
+impl Remote {
+    /// Makes the call, and prints its answer as `describe` words it or as JSON.
+    pub fn show<T: DeserializeOwned + Serialize>(
+        &self,
+        call: Call,
+        describe: impl FnOnce(&T) -> String,
+    ) -> anyhow::Result<T> {
+        let answer: Partial<T> = self.call(call)?;
+        say(if self.json { json(&answer)? } else { describe(&answer.report) });
+        // A report that leaves brokers out is worth showing, but is no success.
+        let Partial { report, unreachable } = answer;
+        anyhow::ensure!(unreachable.is_empty(), admin::Error::unreachable(&unreachable));
+        Ok(report)
+    }
+
+    /// Makes the call, and prints nothing.
+    pub fn call<T: DeserializeOwned>(
+        &self,
+        Call { method, target, body, wait }: Call,
+    ) -> anyhow::Result<T> {
+        // Further off than this, a deadline may not fit the system's clock.
+        const LONGEST_WAIT: Duration = Duration::from_hours(365 * 24);
+
+        let server = &self.server;
+        let mut request =
+            Request::builder().method(method).uri(format!("{server}{}{target}", api::PREFIX));
+        if !body.is_empty() {
+            request = request.header(header::CONTENT_TYPE, "application/json");
+        }
+        if let Some(token) = &self.token {
+            request = request.header(
+                header::AUTHORIZATION,
+                token.parse::<Token>().map_err(anyhow::Error::msg)?.bearer(),
+            );
+        }
+        let agent = ureq::Agent::config_builder()
+            .proxy(None)
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_global(Some(ANSWER_TIMEOUT + wait.min(LONGEST_WAIT)))
+            .build()
+            .new_agent();
+        let unreachable = || {
+            format!("no answer from {server}; start graymq, or name its HTTP port with --server")
+        };
+        let request = request.body(body.as_slice())?;
+        let mut response = once_open(|| agent.run(request.clone())).with_context(unreachable)?;
+        let answer = response
+            .body_mut()
+            .with_config()
+            .limit(MAX_ANSWER_BYTES)
+            .read_to_vec()
+            .with_context(unreachable)?;
+        let foreign = || {
+            format!(
+                "{server} answered with {}, and not as graymq's HTTP port does",
+                response.status()
+            )
+        };
+        if !response.status().is_success() {
+            bail!(serde_json::from_slice::<api::ErrorBody>(&answer).with_context(foreign)?.error);
+        }
+        serde_json::from_slice(&answer).with_context(foreign)
+    }
+}
+
+/// Repeats a request while its connection is refused, which shows that nothing of it was sent.
+fn once_open<T>(mut attempt: impl FnMut() -> Result<T, ureq::Error>) -> Result<T, ureq::Error> {
+    let deadline = Instant::now() + START_PATIENCE;
+    loop {
+        match attempt() {
+            Err(ureq::Error::Io(cause))
+                if cause.kind() == ErrorKind::ConnectionRefused && Instant::now() < deadline =>
+            {
+                std::thread::sleep(START_POLL);
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+fn escape(text: &str) -> impl Display {
+    utf8_percent_encode(text, NON_ALPHANUMERIC)
+}
+
+fn server(text: &str) -> anyhow::Result<String> {
+    let text = text.trim().trim_end_matches('/');
+    let url = match text.split_once("://") {
+        None => format!("http://{text}"),
+        Some((scheme, _)) if scheme.eq_ignore_ascii_case("http") => text.to_owned(),
+        Some(_) => bail!("expected http://HOST:PORT"),
+    };
+    url.parse::<ureq::http::Uri>().context("expected http://HOST:PORT")?;
+    Ok(url)
+}
+
+/// Reads a time limit in seconds. The API takes whole ones, so a fraction is rounded up.
+pub(super) fn seconds(text: &str) -> anyhow::Result<u64> {
+    let span = text
+        .trim()
+        .parse()
+        .ok()
+        .and_then(|seconds: f64| Duration::try_from_secs_f64(seconds.ceil()).ok());
+    Ok(span.context("expected a number of seconds")?.as_secs())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_refused_connection_is_tried_again() {
+        for (kind, expected) in [(ErrorKind::ConnectionRefused, 2), (ErrorKind::ConnectionReset, 1)]
+        {
+            let mut attempts = 0;
+            _ = once_open(|| {
+                attempts += 1;
+                if attempts == 1 { Err(ureq::Error::Io(kind.into())) } else { Ok(()) }
+            });
+            assert_eq!(attempts, expected, "{kind}");
+        }
+    }
+}

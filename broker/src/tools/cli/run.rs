@@ -1,0 +1,88 @@
+//! `graymq run`: runs a command beside a server of its own, and ends as the command does.
+//!
+//! Standard input and output are the command's alone. The server logs to standard error.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::process::{Command, ExitCode};
+
+use anyhow::Context;
+use clap::Args;
+
+use super::logging::Logging;
+use super::output::complain;
+use super::ports_file::PortsFile;
+use super::serving::Serving;
+use crate::server::{Addresses, Options, Server};
+use crate::sys::{Supervisor, allow_many_open_files};
+
+/// The statuses by which shells say that a command was not found, or could not be run.
+const NOT_FOUND: u8 = 127;
+const NOT_RUNNABLE: u8 = 126;
+
+#[derive(Args)]
+pub(super) struct Run {
+    /// The command and its arguments. It finds the server in NAMESRV_ADDR, ROCKETMQ_NAME_SERVER,
+    /// GRAY_NAMESRV_ADDR and GRAYMQ_SERVER
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    serving: Serving,
+    #[command(flatten)]
+    ports_file: PortsFile,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+impl Run {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        self.logging.start();
+        let options = self.serving.into_test_options()?;
+        let runtime = tokio::runtime::Runtime::new().context("cannot start the worker threads")?;
+        runtime.block_on(run_beside(options, &self.ports_file, &self.command))
+    }
+}
+
+async fn run_beside(
+    options: Options,
+    ports_file: &PortsFile,
+    words: &[OsString],
+) -> anyhow::Result<ExitCode> {
+    let (program, arguments) = words.split_first().context("there is no command to run")?;
+    let supervisor = Supervisor::new().context("cannot listen for signals")?;
+    let server = Server::start(options)?;
+    ports_file.write(server.addresses())?;
+    let spawned = Command::new(program).args(arguments).envs(variables(server.addresses())).spawn();
+    // Only now, so that the command keeps the limit that it would have had without graymq.
+    allow_many_open_files();
+    let outcome = match spawned {
+        Ok(child) => supervisor.wait(child).await.map(exit_code).context("waiting for the command"),
+        Err(error) => {
+            let status = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_RUNNABLE };
+            complain(
+                &anyhow::Error::new(error).context(format!("cannot run {}", program.display())),
+            );
+            Ok(status.into())
+        }
+    };
+    server.stop().await.context("stopping")?;
+    outcome
+}
+
+/// Each lane has a variable of its own: lane `blue-2` has `BLUE_2_NAMESRV_ADDR`.
+fn variables(addresses: &Addresses) -> Vec<(String, String)> {
+    let mut variables = vec![("GRAYMQ_SERVER".to_owned(), format!("http://{}", addresses.http))];
+    for (lane, address) in addresses.name_servers() {
+        let names = if lane.is_normal() {
+            vec!["NAMESRV_ADDR".to_owned(), "ROCKETMQ_NAME_SERVER".to_owned()]
+        } else {
+            vec![lane.as_str().to_ascii_uppercase().replace(['.', '-'], "_") + "_NAMESRV_ADDR"]
+        };
+        variables.extend(names.into_iter().map(|name| (name, address.to_string())));
+    }
+    variables
+}
+
+fn exit_code(status: Option<i32>) -> ExitCode {
+    status.and_then(|status| u8::try_from(status).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
+}

@@ -1,0 +1,91 @@
+//! `graymq serve`, `namesrv` and `broker`: runs a server until it is told to stop.
+
+use std::net::SocketAddr;
+
+use anyhow::Context;
+use clap::Args;
+
+use super::logging::Logging;
+use super::output::{say, table};
+use super::ports_file::PortsFile;
+use super::serving::Serving;
+use crate::auth::acl::Acl;
+use crate::model::Lane;
+use crate::namesrv::NameServer;
+use crate::server::{Addresses, LaneAddresses, Location, Options, Role, Server};
+use crate::sys::{allow_many_open_files, stop_signal};
+
+#[derive(Args)]
+pub(super) struct Serve {
+    #[command(flatten)]
+    serving: Serving,
+    #[command(flatten)]
+    ports_file: PortsFile,
+    /// Print the settings in force, and exit
+    #[arg(short = 'p', long, alias = "printConfigItem", help_heading = "Settings")]
+    print_config: bool,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+impl Serve {
+    pub fn run(self, role: Role) -> anyhow::Result<()> {
+        self.logging.start();
+        let options = self.serving.into_options(role)?;
+        if self.print_config {
+            for (key, value) in options.settings.entries() {
+                if role != Role::NameServer || NameServer::reads(key) {
+                    say(format_args!("{key}={value}"));
+                }
+            }
+            let accounts = Acl::read(&options.settings)?.map(|acl| acl.summary());
+            accounts.iter().flatten().for_each(|line| say(format_args!("# {line}")));
+            return Ok(());
+        }
+        allow_many_open_files();
+        let runtime = tokio::runtime::Runtime::new().context("cannot start the worker threads")?;
+        runtime.block_on(serve(options, &self.ports_file))
+    }
+}
+
+async fn serve(options: Options, ports_file: &PortsFile) -> anyhow::Result<()> {
+    let stop = stop_signal().context("cannot listen for signals")?;
+    let server = Server::start(options.clone())?;
+    server.registered().await;
+    let announced = ports_file.write(server.addresses());
+    if announced.is_ok() {
+        say(banner(&options, server.addresses()));
+        stop.await;
+    }
+    server.stop().await.context("stopping")?;
+    announced
+}
+
+/// The last lines have Apache's words, which containers and test classes wait for.
+fn banner(options: &Options, addresses: &Addresses) -> String {
+    let shown = |address: Option<SocketAddr>| address.map_or("-".to_owned(), |at| at.to_string());
+    let row = |(lane, LaneAddresses { namesrv, broker, .. }): (Lane, _)| {
+        [lane.to_string(), shown(namesrv), shown(broker)]
+    };
+    let lanes = table(["LANE", "NAMESRV_ADDR", "BROKER"], addresses.all_lanes().map(row));
+    let data = match &options.location {
+        Location::Folder(folder) => format!("data in {}", folder.display()),
+        Location::Memory | Location::Open(_) => "data in memory".to_owned(),
+    };
+    let (version, name) = (env!("CARGO_PKG_VERSION"), &options.settings.broker_name);
+    let (Addresses { normal, http, .. }, host) = (addresses, options.host);
+    let mut banner = format!(
+        "graymq {version} listens on {host}, with its {data} and HTTP at http://{http}\n\n{lanes}\n"
+    );
+    if let Some(namesrv) = normal.namesrv {
+        banner += &format!("\nThe Name Server boot success. serializeType=JSON, address {namesrv}");
+    }
+    if let Some(broker) = normal.broker {
+        let name_servers =
+            normal.namesrv.map_or(options.settings.namesrv_addr.join(";"), |own| own.to_string());
+        banner += &format!(
+            "\nThe broker[{name}, {broker}] boot success. serializeType=JSON and name server is {name_servers}"
+        );
+    }
+    banner
+}

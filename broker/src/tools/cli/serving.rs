@@ -1,0 +1,294 @@
+//! The flags that describe a server, and how they combine with its settings.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::Args;
+use clap::builder::BoolishValueParser;
+
+use crate::auth::acl;
+use crate::config::{Applied, Settings};
+use crate::front::http::Token;
+use crate::model::{GroupName, Lane, TopicName};
+use crate::route::Endpoint;
+use crate::server::{LanePorts, Location, Options, Role};
+
+pub(super) const DEFAULT_FOLDER: &str = "graymq-data";
+const DEFAULT_PORTS: LanePorts = LanePorts { namesrv: 9876, broker: 10911 };
+const DEFAULT_GRAY_PORTS: LanePorts = LanePorts { namesrv: 9877, broker: 10921 };
+/// Where the operating commands look. A broker that runs alone leaves it to its name server.
+const DEFAULT_HTTP_PORT: u16 = 9870;
+const DEFAULT_BROKER_HTTP_PORT: u16 = 9871;
+
+#[derive(Args)]
+pub(super) struct Serving {
+    /// Where messages and metadata live [default: ./graymq-data, ./graymq-namesrv or ./graymq-broker]
+    #[arg(long, value_name = "DIR", help_heading = "Data")]
+    data: Option<PathBuf>,
+    /// Keep nothing on disk
+    #[arg(long, conflicts_with = "data", help_heading = "Data")]
+    memory: bool,
+    /// The database in which a name server shares gray flags with others
+    #[arg(
+        long,
+        value_name = "postgres://...",
+        env = "GRAYMQ_FLAG_STORE",
+        hide_env_values = true,
+        help_heading = "Data"
+    )]
+    flag_store: Option<String>,
+    /// Declare a topic, with 4 queues unless it says; repeatable
+    #[arg(long = "topic", value_name = "NAME[:QUEUES]", value_parser = topic, help_heading = "Data")]
+    topics: Vec<(TopicName, Option<u32>)>,
+    /// Declare a group, which spares its first retry a 30 s wait; repeatable
+    #[arg(long = "group", value_name = "NAME", help_heading = "Data")]
+    groups: Vec<GroupName>,
+
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long, value_name = "ADDR", value_parser = host, env = "GRAYMQ_HOST", help_heading = "Network")]
+    host: Option<IpAddr>,
+    /// The name server's port; 0 picks a free one, here and below [default: 9876]
+    #[arg(long, value_name = "PORT", help_heading = "Network")]
+    namesrv_port: Option<u16>,
+    /// The broker's port; the VIP port is 2 below it [default: 10911]
+    #[arg(long, value_name = "PORT", help_heading = "Network")]
+    broker_port: Option<u16>,
+    /// The HTTP port [default: 9870; for `broker`, 9871]
+    #[arg(long, value_name = "PORT", help_heading = "Network")]
+    http_port: Option<u16>,
+    /// A lane's own ports; repeatable [default: gray=9877:10921]
+    #[arg(long = "lane", value_name = "NAME=NAMESRV_PORT:BROKER_PORT", value_parser = lane, help_heading = "Network")]
+    lanes: Vec<(Lane, LanePorts)>,
+    /// The broker address to put in routes, behind a port mapping; repeatable
+    #[arg(long, value_name = "[LANE=]HOST:PORT", value_parser = advertised, help_heading = "Network")]
+    advertise: Vec<(Lane, Endpoint)>,
+    /// The name servers that `broker` registers with [default: $NAMESRV_ADDR, or 127.0.0.1:9876]
+    #[arg(
+        short = 'n',
+        long,
+        alias = "namesrvAddr",
+        value_name = "ADDR[;ADDR]",
+        help_heading = "Network"
+    )]
+    namesrv_addr: Option<String>,
+    /// The token that callers of the HTTP API must present
+    #[arg(
+        long,
+        value_name = "TOKEN",
+        env = "GRAYMQ_TOKEN",
+        hide_env_values = true,
+        help_heading = "Network"
+    )]
+    http_token: Option<String>,
+    /// Serve the HTTP API beyond loopback without a token
+    #[arg(long, help_heading = "Network")]
+    http_open: bool,
+    /// Listen on every address, open the HTTP API, keep data under ~/store, and send clients of
+    /// published ports to localhost
+    #[arg(long, env = "GRAYMQ_CONTAINER", value_parser = BoolishValueParser::new(), help_heading = "Network")]
+    container: bool,
+
+    /// Apache's broker.conf, or the same keys in a .toml file
+    #[arg(short = 'c', long, alias = "configFile", value_name = "FILE", help_heading = "Settings")]
+    config: Option<PathBuf>,
+    /// One broker.conf key, which wins over the file; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment, help_heading = "Settings")]
+    set: Vec<(String, String)>,
+    /// Turn off what Apache's broker has off, and ignore marks
+    #[arg(long, help_heading = "Settings")]
+    apache_defaults: bool,
+}
+
+impl Serving {
+    /// A flag wins over the key that means the same.
+    pub fn into_options(self, role: Role) -> anyhow::Result<Options> {
+        let mut settings = self.settings()?;
+        self.choose_name_servers(role, &mut settings)?;
+        let is_name_server = role == Role::NameServer;
+        anyhow::ensure!(
+            !is_name_server || self.topics.is_empty() && self.groups.is_empty(),
+            "a name server has no topics or groups of its own; give --topic and --group to `graymq broker`"
+        );
+        // In a name server's file, `listenPort` is the name server's.
+        let listen_port = |applies: bool| settings.listen_port.filter(|_| applies);
+        let ports = LanePorts {
+            namesrv: self
+                .namesrv_port
+                .or(listen_port(is_name_server))
+                .unwrap_or(DEFAULT_PORTS.namesrv),
+            broker: self
+                .broker_port
+                .or(listen_port(!is_name_server))
+                .unwrap_or(DEFAULT_PORTS.broker),
+        };
+        // A broker on a port of its own is likely one of several on its machine. Its other ports
+        // can be any, as clients learn them from the name server.
+        let is_one_of_several = ports.broker != DEFAULT_PORTS.broker;
+        let (folder, any_free, http_port) = match role {
+            Role::Both => {
+                (DEFAULT_FOLDER, ports.namesrv == 0 || ports.broker == 0, DEFAULT_HTTP_PORT)
+            }
+            Role::NameServer => ("graymq-namesrv", ports.namesrv == 0, DEFAULT_HTTP_PORT),
+            Role::Broker if is_one_of_several => ("graymq-broker", true, 0),
+            Role::Broker => ("graymq-broker", false, DEFAULT_BROKER_HTTP_PORT),
+        };
+        let mut lanes = BTreeMap::from_iter(self.lanes);
+        if lanes.is_empty() {
+            lanes.insert(
+                Lane::gray(),
+                if any_free { LanePorts::default() } else { DEFAULT_GRAY_PORTS },
+            );
+        }
+        let (host, folder) = if self.container {
+            // Where volumes are mounted for Apache's image.
+            let store = std::env::home_dir().unwrap_or_default().join("store");
+            (Ipv4Addr::UNSPECIFIED, store.join(folder))
+        } else {
+            (Ipv4Addr::LOCALHOST, folder.into())
+        };
+        let host = self.host.or(settings.bind_address).unwrap_or(host.into());
+        let folder = self.data.or(settings.store_path_root_dir).unwrap_or(folder);
+        settings.listen_port = Some(if is_name_server { ports.namesrv } else { ports.broker });
+        settings.bind_address = Some(host);
+        settings.store_path_root_dir = (!self.memory).then_some(folder);
+        Ok(Options {
+            role,
+            location: settings
+                .store_path_root_dir
+                .clone()
+                .map_or(Location::Memory, Location::Folder),
+            settings,
+            host,
+            ports,
+            lanes,
+            advertise: self.advertise.into_iter().collect(),
+            container: self.container,
+            http_port: self.http_port.unwrap_or(http_port),
+            // Parsed here, because clap would repeat a refused value.
+            http_token: self
+                .http_token
+                .map(|token| token.parse::<Token>())
+                .transpose()
+                .map_err(anyhow::Error::msg)?,
+            flag_store: (self.flag_store.filter(|url| !url.trim().is_empty()))
+                .map(|url| url.parse().map_err(anyhow::Error::msg).context("--flag-store"))
+                .transpose()?,
+            http_open: self.http_open,
+            topics: self.topics.into_iter().collect(),
+            groups: self.groups,
+        })
+    }
+
+    /// As with Apache, `-n` wins over `namesrvAddr`, which wins over the environment.
+    fn choose_name_servers(&self, role: Role, settings: &mut Settings) -> anyhow::Result<()> {
+        const KEY: &str = "namesrvAddr";
+        if let Some(addresses) = &self.namesrv_addr {
+            _ = settings.set(KEY, addresses).context("-n")?;
+        }
+        if role != Role::Broker {
+            // A file from production must not make a test broker appear in production's routes.
+            let named = std::mem::take(&mut settings.namesrv_addr).join(";");
+            if !named.is_empty() {
+                tracing::warn!(
+                    "{KEY} is ignored: this process is a name server itself; to register a broker with {named}, run `graymq broker`"
+                );
+            }
+            return Ok(());
+        }
+        if let (true, Ok(addresses)) =
+            (settings.namesrv_addr.is_empty(), std::env::var("NAMESRV_ADDR"))
+        {
+            _ = settings.set(KEY, &addresses).context("NAMESRV_ADDR")?;
+        }
+        if settings.namesrv_addr.is_empty() {
+            settings.namesrv_addr.push(format!(
+                "{}:{}",
+                Ipv4Addr::LOCALHOST,
+                DEFAULT_PORTS.namesrv
+            ));
+        }
+        Ok(())
+    }
+
+    /// For a server that lives as long as one test run: in memory and on free ports, unless a
+    /// flag says otherwise, and always with a gray lane.
+    pub fn into_test_options(mut self) -> anyhow::Result<Options> {
+        self.memory = self.data.is_none();
+        for port in [&mut self.namesrv_port, &mut self.broker_port, &mut self.http_port] {
+            port.get_or_insert(0);
+        }
+        self.lanes.insert(0, (Lane::gray(), LanePorts::default()));
+        self.into_options(Role::Both)
+    }
+
+    fn settings(&self) -> anyhow::Result<Settings> {
+        let mut settings =
+            if self.apache_defaults { Settings::apache_defaults() } else { Settings::default() };
+        if let Some(file) = &self.config {
+            settings.load(file)?.iter().for_each(|warning| tracing::warn!("{warning}"));
+        }
+        for (key, value) in &self.set {
+            if let Applied::Ignored { reason } = settings.set(key, value).context("--set")? {
+                tracing::warn!("--set: {reason}");
+            }
+        }
+        if settings.acl_enable && settings.acl_path.is_none() {
+            settings.acl_path = acl::default_folder(self.config.as_deref());
+        }
+        Ok(settings)
+    }
+}
+
+fn topic(text: &str) -> anyhow::Result<(TopicName, Option<u32>)> {
+    let (name, queues) =
+        text.split_once(':').map_or((text, None), |(name, queues)| (name, Some(queues)));
+    let queues = queues
+        .map(|queues| queues.trim().parse())
+        .transpose()
+        .context("QUEUES must be a whole number")?;
+    Ok((name.trim().parse()?, queues))
+}
+
+fn host(text: &str) -> anyhow::Result<IpAddr> {
+    match text.trim() {
+        name if name.eq_ignore_ascii_case("localhost") => Ok(Ipv4Addr::LOCALHOST.into()),
+        address => address
+            .trim_matches(['[', ']'])
+            .parse()
+            .context("expected an IP address, such as 0.0.0.0 for all of them"),
+    }
+}
+
+fn lane(text: &str) -> anyhow::Result<(Lane, LanePorts)> {
+    let parse = || {
+        let (name, ports) = text.split_once('=')?;
+        let (namesrv, broker) = ports.split_once(':')?;
+        Some((
+            name.trim(),
+            LanePorts {
+                namesrv: namesrv.trim().parse().ok()?,
+                broker: broker.trim().parse().ok()?,
+            },
+        ))
+    };
+    let (name, ports) =
+        parse().context("expected a name and two ports, such as gray=9877:10921")?;
+    let lane: Lane = name.parse()?;
+    anyhow::ensure!(
+        !lane.is_normal(),
+        "the normal lane's ports are --namesrv-port and --broker-port"
+    );
+    Ok((lane, ports))
+}
+
+fn advertised(text: &str) -> anyhow::Result<(Lane, Endpoint)> {
+    let (lane, endpoint) = text.split_once('=').unwrap_or(("normal", text));
+    Ok((lane.trim().parse()?, endpoint.parse()?))
+}
+
+pub(super) fn assignment(text: &str) -> anyhow::Result<(String, String)> {
+    let (key, value) = text.split_once('=').context("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}

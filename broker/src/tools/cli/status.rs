@@ -1,0 +1,91 @@
+//! `graymq status`.
+
+use clap::Args;
+use ureq::http::Method;
+
+use super::output::{count, printable, table};
+use super::remote::{Call, Remote};
+use crate::front::http::api::Groups;
+use crate::group::{GroupStatus, LaneStatus, MemberStatus, TopicStatus};
+use crate::model::GroupName;
+
+#[derive(Args)]
+pub(super) struct Status {
+    /// The one group to show; all of them if absent
+    group: Option<GroupName>,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Status {
+    pub fn run(self) -> anyhow::Result<()> {
+        match &self.group {
+            Some(group) => self
+                .remote
+                .show(Call::new(Method::GET, &["groups", group.as_str()]), describe)
+                .map(drop),
+            None => self.remote.show(Call::new(Method::GET, &["groups"]), describe_all).map(drop),
+        }
+    }
+}
+
+fn describe_all(Groups { groups }: &Groups) -> String {
+    if groups.is_empty() {
+        return "No consumer group has connected yet.".to_owned();
+    }
+    groups.iter().map(describe).collect::<Vec<_>>().join("\n\n")
+}
+
+fn describe(GroupStatus { group, broadcasting, lanes }: &GroupStatus) -> String {
+    let mut parts =
+        vec![format!("Group {group}{}", if *broadcasting { " (broadcasting)" } else { "" })];
+    let topics = lanes.iter().flat_map(topic_rows);
+    parts.push(table(["LANE", "MEMBERS", "TOPIC", "FILTER", "OWED", "WAITS FOR"], topics));
+    let retrying = lanes.iter().filter(|status| status.waiting_retries > 0);
+    parts.extend(retrying.map(|LaneStatus { lane, waiting_retries, .. }| {
+        format!("Lane {lane} has {} waiting for a retry.", count(waiting_retries, "failed message"))
+    }));
+    if lanes.iter().any(|lane| !lane.members.is_empty()) {
+        let members = lanes
+            .iter()
+            .flat_map(|lane| lane.members.iter().map(|member| member_row(lane, member)));
+        parts.push(table(["LANE", "CLIENT", "ADDRESS", "LANGUAGE"], members));
+    }
+    for LaneStatus { lane, differences, .. } in
+        lanes.iter().filter(|lane| !lane.differences.is_empty())
+    {
+        let lines: String =
+            differences.iter().map(|difference| format!("\n  {}", printable(difference))).collect();
+        parts.push(format!("Compared with normal, lane {lane}{lines}"));
+    }
+    parts.join("\n\n")
+}
+
+/// A row for each topic, of which only the first names the lane.
+fn topic_rows(status: &LaneStatus) -> Vec<[String; 6]> {
+    let row = |TopicStatus { topic, filter, owed, waits_for, .. }: &TopicStatus| {
+        let waits_for = waits_for.as_ref().map(ToString::to_string).unwrap_or_default();
+        [
+            String::new(),
+            String::new(),
+            topic.to_string(),
+            filter.clone(),
+            owed.to_string(),
+            waits_for,
+        ]
+    };
+    // Every push consumer has a retry topic, which is worth a row only when something is in it.
+    let shown = status.topics.iter().filter(|topic| !topic.topic.is_retry() || topic.owed > 0);
+    let mut rows: Vec<_> = shown.map(row).collect();
+    if rows.is_empty() {
+        rows.push(Default::default());
+    }
+    rows[0][0] = format!("{}{}", status.lane, if status.strict { " (strict)" } else { "" });
+    rows[0][1] = status.members.len().to_string();
+    rows
+}
+
+fn member_row(status: &LaneStatus, member: &MemberStatus) -> [String; 4] {
+    let lane = format!("{}{}", status.lane, if member.changing_lane { " (joining)" } else { "" });
+    [lane, member.client_id.to_string(), member.address.to_string(), member.language.clone()]
+}

@@ -1,0 +1,103 @@
+//! `graymq test`: runs scenario files.
+
+use std::fs;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Context;
+use clap::Args;
+use tokio_util::sync::CancellationToken;
+
+use super::output::{count, printable, say};
+use crate::sys::{allow_many_open_files, stop_signal};
+use crate::tools::scenario::{self, Outcome};
+
+#[derive(Args)]
+pub(super) struct Test {
+    /// Scenario files, or folders whose .toml files are all scenarios
+    #[arg(value_name = "PATH", required_unless_present = "schema")]
+    paths: Vec<PathBuf>,
+    /// Also write a JUnit XML report
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// How many scenarios run at once [default: one for each core]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Print the JSON Schema of scenario files, for editors
+    #[arg(long, exclusive = true)]
+    schema: bool,
+}
+
+impl Test {
+    pub fn run(self) -> anyhow::Result<()> {
+        if self.schema {
+            say(serde_json::to_string_pretty(scenario::schema())?);
+            return Ok(());
+        }
+        let files = scenario::find_files(&self.paths)?;
+        let jobs =
+            self.jobs.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
+        allow_many_open_files();
+        // Programs run in process groups of their own, so Ctrl-C does not reach them by itself.
+        let (stop, runtime) = (
+            CancellationToken::new(),
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?,
+        );
+        let (signal, stopper) = (
+            runtime.block_on(async { stop_signal() }).context("cannot listen for signals")?,
+            stop.clone(),
+        );
+        runtime.spawn(async move {
+            signal.await;
+            stopper.cancel();
+        });
+
+        say(format_args!("running {}", count(files.len(), "scenario")));
+        let began = Instant::now();
+        let outcomes =
+            scenario::run_all(&files, jobs, &stop, |outcome| say(printable(verdict(outcome))));
+        let duration = began.elapsed();
+        let failed: Vec<&Outcome> =
+            outcomes.iter().filter(|outcome| outcome.failure.is_some()).collect();
+        for outcome in &failed {
+            say(format_args!(
+                "\n{}",
+                outcome.failure_report().iter().map(printable).collect::<Vec<_>>().join("\n")
+            ));
+        }
+        let passed = outcomes.len() - failed.len();
+        say(format_args!(
+            "\n{passed} passed, {} failed in {:.2} s",
+            failed.len(),
+            duration.as_secs_f64()
+        ));
+
+        if let Some(file) = &self.junit {
+            let folder = file.parent().map_or(Ok(()), fs::create_dir_all);
+            let written =
+                folder.and_then(|()| fs::write(file, scenario::junit_report(&outcomes, duration)?));
+            written.with_context(|| format!("cannot write {}", file.display()))?;
+        }
+        anyhow::ensure!(
+            passed == files.len(),
+            "{} of {} did not pass",
+            files.len() - passed,
+            count(files.len(), "scenario")
+        );
+        Ok(())
+    }
+}
+
+fn verdict(Outcome { file, duration, messages, missed, repeats, failure, .. }: &Outcome) -> String {
+    let (file, millis) = (file.display(), duration.as_millis());
+    let missed = if *missed > 0 { format!(", {missed} never consumed") } else { String::new() };
+    match failure {
+        None => format!(
+            "ok    {file} ({}{missed}, {}, {millis} ms)",
+            count(messages, "message"),
+            count(repeats, "repeat")
+        ),
+        Some(_) => format!("FAIL  {file}"),
+    }
+}

@@ -1,0 +1,251 @@
+//! Reading one queue: pull, hand each message to the listener, commit, and pull again.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use graymq_remoting::client::Client;
+use graymq_remoting::connection::{CallError, PendingReply};
+use graymq_remoting::messages::{
+    CommitOffsetRequest, LockQueues, LockedQueues, MessageQueue, OffsetReply, PullReply,
+    PullRequest, QueryOffsetRequest, QueueRequest, Record, SendBackRequest, records,
+};
+use graymq_remoting::{Command, Request, RequestCode, ResponseCode as Code};
+use tokio::time::Instant;
+
+use super::{Plan, RETRY_PAUSE, Verdict};
+use crate::model::property;
+use crate::tools::client::Error;
+
+const HOLD_MILLIS: i64 = 15_000;
+const BATCH: i32 = 32;
+
+enum State {
+    Ready,
+    Pulling(PendingReply),
+    /// `done` of the reply's messages have been dealt with.
+    Answered {
+        reply: Box<Command<'static>>,
+        done: usize,
+    },
+    Paused {
+        until: Instant,
+    },
+    /// Its connection has ended, or the broker no longer trusts its offset. The queue must be
+    /// taken afresh.
+    Void,
+}
+
+pub(super) struct Reader {
+    broker: Client,
+    queue: MessageQueue,
+    next: i64,
+    state: State,
+}
+
+impl Reader {
+    /// Takes or renews the queue's lock, and tells whether it has it.
+    pub async fn lock(broker: &Client, queue: &MessageQueue, plan: &Plan) -> Result<bool, Error> {
+        let request = Request::new(RequestCode::LOCK_BATCH_MQ).json(lock_of(queue, plan));
+        Ok(!broker.call(request).await?.success()?.json::<LockedQueues>()?.queues.is_empty())
+    }
+
+    /// Starts at the group's offset or else the first; a broadcasting member starts at the end.
+    pub async fn open(broker: Client, queue: MessageQueue, plan: &Plan) -> Result<Reader, Error> {
+        let MessageQueue { topic, queue_id, .. } = &queue;
+        let reply = if plan.broadcast {
+            broker
+                .call(
+                    Request::new(RequestCode::GET_MAX_OFFSET)
+                        .fields(QueueRequest { topic, queue_id: *queue_id }),
+                )
+                .await?
+        } else {
+            let consumer_group = plan.group.as_str();
+            broker
+                .call(Request::of(QueryOffsetRequest {
+                    consumer_group,
+                    topic,
+                    queue_id: *queue_id,
+                    set_zero_if_not_found: None,
+                }))
+                .await?
+        };
+        let next = if reply.status() == Code::QUERY_NOT_FOUND {
+            0
+        } else {
+            reply.success()?.header::<OffsetReply>()?.offset
+        };
+        Ok(Reader { broker, queue, next, state: State::Ready })
+    }
+
+    pub async fn close(self, plan: &Plan) -> Result<(), Error> {
+        if plan.orderly {
+            self.broker
+                .call(Request::new(RequestCode::UNLOCK_BATCH_MQ).json(lock_of(&self.queue, plan)))
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub fn is_void(&self) -> bool {
+        matches!(self.state, State::Void)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        matches!(&self.state, State::Answered { reply, .. } if reply.status() == Code::SUCCESS)
+    }
+
+    pub fn paused_until(&self) -> Option<Instant> {
+        if let State::Paused { until } = self.state { Some(until) } else { None }
+    }
+
+    /// Tells whether its pull has just ended.
+    pub fn poll_reply(&mut self, cx: &mut Context<'_>) -> bool {
+        let State::Pulling(pending) = &mut self.state else { return false };
+        let Poll::Ready(reply) = Pin::new(pending).poll(cx) else { return false };
+        self.state =
+            reply.map_or(State::Void, |reply| State::Answered { reply: Box::new(reply), done: 0 });
+        true
+    }
+
+    /// Goes as far as it can, and tells whether it got anywhere.
+    pub async fn advance(
+        &mut self,
+        plan: &Plan,
+        listener: &mut impl FnMut(&Record<'_>) -> Verdict,
+    ) -> Result<bool, Error> {
+        let outcome = self.try_advance(plan, listener).await;
+        match &outcome {
+            Ok(_) => {}
+            Err(Error::Call(CallError::Closed)) => self.state = State::Void,
+            Err(_) => self.state = State::Paused { until: Instant::now() + RETRY_PAUSE },
+        }
+        outcome
+    }
+
+    async fn try_advance(
+        &mut self,
+        plan: &Plan,
+        listener: &mut impl FnMut(&Record<'_>) -> Verdict,
+    ) -> Result<bool, Error> {
+        let progress = match std::mem::replace(&mut self.state, State::Ready) {
+            State::Answered { reply, done } => self.take(reply, done, plan, listener).await?,
+            State::Paused { until } if until <= Instant::now() => false,
+            other => {
+                self.state = other;
+                false
+            }
+        };
+        if let State::Ready = self.state {
+            self.state = State::Pulling(self.pull(plan)?);
+        }
+        Ok(progress)
+    }
+
+    fn pull(&self, plan: &Plan) -> Result<PendingReply, CallError> {
+        self.broker.start(Request::of(PullRequest {
+            consumer_group: plan.group.as_str(),
+            topic: &self.queue.topic,
+            queue_id: self.queue.queue_id,
+            queue_offset: self.next,
+            max_msg_nums: BATCH,
+            sys_flag: PullRequest::SUSPEND,
+            suspend_timeout_millis: HOLD_MILLIS,
+            ..PullRequest::default()
+        }))
+    }
+
+    /// Works through a pull's reply, from its message number `done` on.
+    async fn take(
+        &mut self,
+        reply: Box<Command<'static>>,
+        done: usize,
+        plan: &Plan,
+        listener: &mut impl FnMut(&Record<'_>) -> Verdict,
+    ) -> Result<bool, Error> {
+        match reply.status() {
+            Code::SUCCESS
+            | Code::PULL_NOT_FOUND
+            | Code::PULL_RETRY_IMMEDIATELY
+            | Code::PULL_OFFSET_MOVED => {}
+            Code::SUBSCRIPTION_NOT_LATEST => {
+                self.state = State::Void;
+                return Ok(false);
+            }
+            code => {
+                return Err(CallError::Refused { code, remark: reply.remark.into_owned() }.into());
+            }
+        }
+        let mut unfinished = None;
+        for (index, record) in records(&reply.body).enumerate().skip(done) {
+            let record = record?;
+            if !self.consume(record, plan, listener).await? {
+                unfinished = Some((index, record.queue_offset));
+                break;
+            }
+        }
+        let next =
+            unfinished.map_or(reply.header::<PullReply>()?.next_begin_offset, |(_, offset)| offset);
+        self.commit(next, plan).await?;
+        let Some((index, _)) = unfinished else { return Ok(true) };
+        self.state = State::Answered { reply, done: index };
+        Ok(index > done)
+    }
+
+    /// Tells whether the message is dealt with.
+    async fn consume(
+        &self,
+        mut record: Record<'_>,
+        plan: &Plan,
+        listener: &mut impl FnMut(&Record<'_>) -> Verdict,
+    ) -> Result<bool, Error> {
+        // The broker filters by its lane's table and by hashes, so clients check tags again.
+        let own_filter =
+            plan.subscriptions.get(record.topic).filter(|filter| !filter.needs_properties());
+        if own_filter.is_some_and(|filter| !filter.matches(record.properties)) {
+            return Ok(true);
+        }
+        record.topic = record.property(property::RETRY_TOPIC).unwrap_or(record.topic);
+        let mut verdict = listener(&record);
+        while plan.orderly
+            && verdict == Verdict::Failed
+            && record.reconsume_times < plan.max_retries
+        {
+            record.reconsume_times += 1;
+            verdict = listener(&record);
+        }
+        if verdict == Verdict::Failed && !plan.broadcast {
+            let send_back = SendBackRequest {
+                log_position: record.log_position,
+                group: plan.group.as_str(),
+                delay_level: if plan.orderly { -1 } else { 0 },
+                max_reconsume_times: Some(plan.max_retries),
+                ..SendBackRequest::default()
+            };
+            self.broker.call(Request::of(send_back)).await?.success()?;
+        }
+        Ok(verdict != Verdict::Busy)
+    }
+
+    async fn commit(&mut self, offset: i64, plan: &Plan) -> Result<(), Error> {
+        if std::mem::replace(&mut self.next, offset) != offset && !plan.broadcast {
+            let MessageQueue { topic, queue_id, .. } = &self.queue;
+            let commit = CommitOffsetRequest {
+                consumer_group: plan.group.as_str(),
+                topic,
+                queue_id: *queue_id,
+                commit_offset: offset,
+            };
+            self.broker.call(Request::of(commit)).await?.success()?;
+        }
+        Ok(())
+    }
+}
+
+fn lock_of(queue: &MessageQueue, plan: &Plan) -> LockQueues {
+    LockQueues {
+        consumer_group: plan.group.to_string(),
+        client_id: plan.client.to_string(),
+        queues: vec![queue.clone()],
+    }
+}

@@ -1,0 +1,7 @@
+//! The `graymq` command, and the programs that its subcommands run.
+
+mod bench;
+pub(crate) mod cli;
+mod client;
+mod offline;
+mod scenario;

@@ -1,0 +1,197 @@
+//! The steps of a scenario.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Messages, Name, Names, Scalar, Span, one};
+use crate::core::Requests;
+use crate::group::FindingKind;
+use crate::model::{GroupName, Lane, TopicName};
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::tools::scenario) enum Step {
+    /// Starts consumers, one after another, and waits until each has joined its group.
+    Start(Names),
+    /// Shuts consumers down in good order.
+    Stop(Names),
+    /// Ends consumers as a crash does.
+    Kill(Names),
+    /// Makes built-in consumers finish no message from now on.
+    Stall(Names),
+    /// Ends a stall.
+    Resume(Names),
+    /// Sends messages with the built-in producer.
+    Send(Send),
+    /// Runs one of the `producers` to its end. Its messages go by its name.
+    Run(Name),
+    /// Sets or removes a rule that marks a topic's messages.
+    Route(Route),
+    /// Moves a running consumer into a lane.
+    Flag(Flag),
+    /// Makes a lane's messages wait for its members, or ends that.
+    Strict(Strict),
+    /// The global gray switch.
+    Switch(Switch),
+    /// Waits for a lane to drain, then turns its members normal.
+    Promote(Promote),
+    /// Ends a lane, and hands its backlog to normal.
+    Rollback(Rollback),
+    /// Moves the broker's clock forward: delays, retries and grace periods come closer.
+    Advance(Span),
+    /// Restarts the broker, which ends every connection.
+    Restart(Restart),
+    /// Makes requests fail.
+    Fault(Fault),
+    /// Removes what is left of the faults.
+    Clear(Clear),
+    /// Waits until all that it says is so, and fails if it cannot become so.
+    Expect(Box<Expect>),
+}
+
+/// In `key`, `body` and `properties`, `{n}` stands for each message's number, from 1.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(in crate::tools::scenario) struct Send {
+    /// What expectations call these messages.
+    pub name: Name,
+    pub topic: TopicName,
+    /// How many there are; 1 unless it says.
+    #[serde(default = "one")]
+    #[schemars(range(min = 1, max = 100_000))]
+    pub count: u32,
+    /// The producer's lane, which marks them.
+    #[serde(default)]
+    pub lane: Lane,
+    pub tag: Option<String>,
+    /// Messages with the same key go to the same queue.
+    pub key: Option<Scalar>,
+    /// The name and the number, unless it says.
+    pub body: Option<String>,
+    #[serde(default)]
+    pub properties: BTreeMap<String, Scalar>,
+    /// The queue to aim at. Without it or a key, they take the queues in turn.
+    pub queue: Option<u32>,
+    /// How long the broker holds them back.
+    pub delay: Option<Span>,
+    /// The send must fail, with this text in the cause.
+    pub refused: Option<String>,
+}
+
+/// With neither `percent` nor `where`, the rule is removed.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(in crate::tools::scenario) struct Route {
+    pub topic: TopicName,
+    #[serde(default = "Lane::gray")]
+    pub lane: Lane,
+    /// The share of keys to mark.
+    #[schemars(range(max = 100))]
+    pub percent: Option<u8>,
+    /// A SQL92 expression over the messages' properties.
+    pub r#where: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(in crate::tools::scenario) struct Flag {
+    pub consumer: Name,
+    pub lane: Lane,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(in crate::tools::scenario) struct Strict {
+    /// Needed only if the scenario has several groups.
+    pub group: Option<GroupName>,
+    #[serde(default = "Lane::gray")]
+    pub lane: Lane,
+    #[serde(default)]
+    pub off: bool,
+}
+
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::tools::scenario) enum Switch {
+    On,
+    Off,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(in crate::tools::scenario) struct Promote {
+    /// Needed only if the scenario has several groups.
+    pub group: Option<GroupName>,
+    #[serde(default = "Lane::gray")]
+    pub lane: Lane,
+    /// Neither wait for the drain, nor refuse when a normal member subscribes differently.
+    #[serde(default)]
+    pub force: bool,
+    /// The promotion must be refused, with this text in the cause.
+    pub refused: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(in crate::tools::scenario) struct Rollback {
+    /// Needed only if the scenario has several groups.
+    pub group: Option<GroupName>,
+    #[serde(default = "Lane::gray")]
+    pub lane: Lane,
+    /// The rollback must be refused, with this text in the cause.
+    pub refused: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::tools::scenario) enum Restart {
+    Broker,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::tools::scenario) enum Clear {
+    Faults,
+}
+
+/// It needs one of `code`, `delay` and `disconnect`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(in crate::tools::scenario) struct Fault {
+    pub on: Requests,
+    /// The response code to answer with.
+    pub code: Option<i32>,
+    pub delay: Option<Span>,
+    #[serde(default)]
+    pub disconnect: bool,
+    /// Only requests for this topic.
+    pub topic: Option<TopicName>,
+    /// How many requests it hits; all of them unless it says.
+    pub times: Option<std::num::NonZeroU32>,
+}
+
+/// Everything counts from the start of the scenario.
+#[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(in crate::tools::scenario) struct Expect {
+    /// For each consumer, all that it has consumed.
+    pub got: BTreeMap<Name, Messages>,
+    /// Between them, these consumers first got the messages of each key (without one, of each queue) in the order of sending.
+    pub in_order: Option<Names>,
+    /// For each lane, how many messages it is owed.
+    pub owed: BTreeMap<Lane, u64>,
+    /// The group that `owed` speaks of; needed only if the scenario has several.
+    pub group: Option<GroupName>,
+    /// The kinds of all the doctor's findings.
+    pub doctor: Option<Vec<FindingKind>>,
+    /// The messages that ran out of retries.
+    pub dead_letters: Option<Messages>,
+    /// The messages that no consumer has got.
+    pub missed: Option<Messages>,
+    /// The messages that a running consumer wanted, and that its group has passed. Any that no expectation names fail the scenario.
+    pub lost: Option<Messages>,
+    /// How often a group has got a message again, not counting retries.
+    pub repeats: Option<usize>,
+}

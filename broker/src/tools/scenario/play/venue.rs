@@ -1,0 +1,103 @@
+//! A scenario's server.
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use graymq_commitlog::Store;
+
+use super::Setback;
+use crate::config::Settings;
+use crate::core::{Broker, Served, TopicConfig};
+use crate::model::Lane;
+use crate::server::{LanePorts, Location, Options, Server};
+use crate::storage;
+use crate::tools::scenario::file::{Scenario, Topic};
+
+pub(super) struct Venue {
+    server: Server,
+    options: Options,
+    /// Only `advance` steps move the clock, so a slow machine changes nothing. Programs need real time.
+    is_frozen: bool,
+    pub log: Arc<Store>,
+    witness: mpsc::Sender<Served>,
+    pub served: mpsc::Receiver<Served>,
+}
+
+impl Venue {
+    pub fn open(scenario: &Scenario) -> Result<Venue, Setback> {
+        let mut settings = Settings::default();
+        if !scenario.has_programs() {
+            // The built-in consumers let go of their queues at once, so they need no time for it.
+            settings.gray_lane_change = Duration::ZERO;
+        }
+        for (key, value) in &scenario.settings {
+            _ = settings.set(key, &value.to_string())?;
+        }
+        let storage = storage::in_memory(&settings)?;
+        let options = Options {
+            location: Location::Open(storage.clone()),
+            lanes: scenario
+                .lanes()
+                .into_iter()
+                .filter(|lane| !lane.is_normal())
+                .map(|lane| (lane.clone(), LanePorts::default()))
+                .collect(),
+            groups: scenario.groups().into_iter().cloned().collect(),
+            ..Options::for_tests(settings)
+        };
+        let (witness, served) = mpsc::channel();
+        let venue = Venue {
+            server: Server::start(options.clone())?,
+            options,
+            is_frozen: !scenario.has_programs(),
+            log: storage.log,
+            witness,
+            served,
+        };
+        venue.watch();
+        let names: Vec<_> = scenario.topics.keys().cloned().collect();
+        venue.broker().put_topics(&names, false, |name, _| {
+            Ok(match scenario.topics[name] {
+                Topic::Queues(queues) => TopicConfig::new(name, queues, &venue.options.settings),
+                Topic::Table { queues, gray_queues, gray_routing } => TopicConfig {
+                    gray_queue_size: gray_queues,
+                    gray_queue_routing: gray_routing,
+                    ..TopicConfig::plain(queues)
+                },
+            })
+        })?;
+        Ok(venue)
+    }
+
+    fn watch(&self) {
+        self.broker().set_witness(self.witness.clone());
+        if self.is_frozen {
+            self.broker().freeze_clock();
+        }
+    }
+
+    pub fn broker(&self) -> &Arc<Broker> {
+        self.server.broker().expect("a scenario's server has both halves")
+    }
+
+    /// The name server of a lane that the scenario names.
+    pub fn name_server(&self, lane: &Lane) -> String {
+        let addresses = self.server.addresses();
+        let address = addresses.lanes.get(lane).unwrap_or(&addresses.normal).namesrv;
+        address.expect("a scenario's server has both halves").to_string()
+    }
+
+    pub fn http_url(&self) -> String {
+        format!("http://{}", self.server.addresses().http)
+    }
+
+    pub async fn restart(&mut self) -> Result<(), Setback> {
+        self.server.restart(self.options.clone()).await?;
+        self.watch();
+        Ok(())
+    }
+
+    pub async fn close(self) -> Result<(), Setback> {
+        Ok(self.server.stop().await?)
+    }
+}
