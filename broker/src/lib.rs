@@ -2,6 +2,7 @@
 
 mod admin;
 mod auth;
+mod cluster;
 mod config;
 mod core;
 pub mod embed;

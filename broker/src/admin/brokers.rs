@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Cluster, Error, Kind, Operation, Result, Task};
 use crate::core::Broker;
 use crate::model::{Lane, excerpt};
-use crate::namesrv::Viewpoint;
+use crate::namesrv::ClientView;
 use crate::route::LocalEndpoint;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,7 +59,7 @@ impl Task for ListBrokers {
 impl Operation for ListBrokers {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Brokers> {
         let answering = cluster.ask_all(&Ping).await.found;
-        let here = Viewpoint { lane: Lane::NORMAL, local_endpoint: LocalEndpoint::LOOPBACK };
+        let here = ClientView { lane: Lane::NORMAL, local_endpoint: LocalEndpoint::LOOPBACK };
         let routed = cluster.name_server.routes.brokers(&here).into_iter();
         let mut addresses: BTreeMap<_, _> =
             routed.map(|broker| (broker.name, broker.addresses.into_values().next())).collect();
@@ -68,7 +68,7 @@ impl Operation for ListBrokers {
         let foreign = addresses.keys().map(|name| (name.clone(), BrokerState::Foreign));
         let enrolled = cluster
             .name_server
-            .roll
+            .known_brokers
             .names()
             .into_iter()
             .map(|name| (name, BrokerState::Unreachable));
@@ -104,7 +104,7 @@ impl Operation for ForgetBroker {
                 format_args!("broker {name} is connected; stop it first"),
             ));
         }
-        if !cluster.name_server.roll.remove(&self.0)? {
+        if !cluster.name_server.known_brokers.remove(&self.0)? {
             return Err(Error::new(
                 Kind::NotFound,
                 format_args!("no graymq broker is named {name}"),

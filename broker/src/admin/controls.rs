@@ -44,11 +44,12 @@ impl Operation for Wait {
 
 /// What keeps a group from its goal on some broker that it reads from.
 async fn shortfall(cluster: &Cluster, awaited: &Awaited) -> Result<Option<String>> {
-    let mut shortfalls = match cluster.ask_all(&FindShortfall(awaited.clone())).await.complete() {
-        Ok(shortfalls) => shortfalls,
-        // The broker may be back in time.
-        Err(error) => return Ok(Some(error.cause)),
-    };
+    let mut shortfalls =
+        match cluster.ask_all(&FindShortfall(awaited.clone())).await.require_found() {
+            Ok(shortfalls) => shortfalls,
+            // The broker may be back in time.
+            Err(error) => return Ok(Some(error.cause)),
+        };
     let short = shortfalls.iter().filter(|(_, shortfall)| shortfall.is_some()).count();
     if (1..shortfalls.len()).contains(&short) {
         let parts = cluster.ask_all(&ShowGroup(awaited.group.clone())).await.found;
@@ -94,8 +95,8 @@ impl Task for ListFaults {
 impl Operation for ListFaults {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Faults> {
         let mut faults = cluster.faults.list();
-        for (_, part) in cluster.ask_all(&self).await.done()? {
-            merge::unite(&mut faults, part.faults);
+        for (_, part) in cluster.ask_all(&self).await.require_all()? {
+            merge::extend_unique(&mut faults, part.faults);
         }
         Ok(Faults { faults })
     }
@@ -116,10 +117,10 @@ impl Task for AddFault {
 impl Operation for AddFault {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Faults> {
         // Doing it again would add it twice where it had worked.
-        cluster.ask_all(&Ping).await.done()?;
+        cluster.ask_all(&Ping).await.require_all()?;
         match self.0.requests {
             Requests::Route => cluster.faults.add(self.0)?,
-            _ => _ = cluster.ask_all(&self).await.complete()?,
+            _ => _ = cluster.ask_all(&self).await.require_found()?,
         }
         ListFaults.on_cluster(cluster).await
     }
@@ -140,7 +141,7 @@ impl Task for ClearFaults {
 impl Operation for ClearFaults {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Faults> {
         cluster.faults.clear();
-        cluster.ask_all(&self).await.done()?;
+        cluster.ask_all(&self).await.require_all()?;
         ListFaults.on_cluster(cluster).await
     }
 }
@@ -161,7 +162,7 @@ impl Task for AdvanceClock {
 impl Operation for AdvanceClock {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Clock> {
         // Doing it again would move some clocks twice.
-        cluster.ask_all(&Ping).await.done()?;
+        cluster.ask_all(&Ping).await.require_all()?;
         cluster.ask_all(&self).await.first()
     }
 }
@@ -179,13 +180,13 @@ impl Task for Reset {
 
 impl Operation for Reset {
     async fn on_cluster(self, cluster: &Cluster) -> Result<()> {
-        cluster.ask_all(&Ping).await.done()?;
+        cluster.ask_all(&Ping).await.require_all()?;
         cluster.faults.clear();
         let clear = |policy: &mut Policy| {
             *policy = Policy::default();
             Ok(())
         };
         cluster.change_policy(clear).await?;
-        cluster.ask_all(&self).await.done().map(drop)
+        cluster.ask_all(&self).await.require_all().map(drop)
     }
 }

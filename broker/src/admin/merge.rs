@@ -10,7 +10,7 @@ use crate::group::{Finding, GroupStatus, LaneStatus, RollbackReport, Skipped, To
 use crate::model::GroupName;
 
 /// Adds what `all` does not have yet.
-pub(super) fn unite<T: PartialEq>(all: &mut Vec<T>, more: Vec<T>) {
+pub(super) fn extend_unique<T: PartialEq>(all: &mut Vec<T>, more: Vec<T>) {
     for item in more {
         if !all.contains(&item) {
             all.push(item);
@@ -64,7 +64,7 @@ fn add_lane(sum: &mut LaneStatus, part: LaneStatus) {
     sum.strict |= part.strict;
     sum.owed += part.owed;
     sum.waiting_retries += part.waiting_retries;
-    unite(&mut sum.differences, part.differences);
+    extend_unique(&mut sum.differences, part.differences);
     let topics = sum.topics.drain(..).chain(part.topics);
     sum.topics = by_key(topics, |status| status.topic.clone(), add_topic);
 }

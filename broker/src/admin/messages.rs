@@ -108,7 +108,7 @@ impl Operation for Publish {
         }
         let turn = match self.message.queue {
             Some(_) => 0,
-            None => cluster.turn.fetch_add(1, Ordering::Relaxed) % brokers.len().max(1),
+            None => cluster.next_broker.fetch_add(1, Ordering::Relaxed) % brokers.len().max(1),
         };
         let order = brokers.into_iter().nth(turn).map(|broker| (broker, self));
         cluster.ask_each(order.as_slice()).await.first()
@@ -150,7 +150,7 @@ impl Operation for Peek {
             }
         };
         let limit = query.limit.unwrap_or(DEFAULT_PAGE_MESSAGES);
-        Ok(paging::interleave(pages.complete()?, limit, query.newest_first))
+        Ok(paging::interleave(pages.require_found()?, limit, query.newest_first))
     }
 }
 

@@ -1,17 +1,17 @@
 //! What operators ask for, as typed values that know no protocol.
 //!
 //! Each [`Operation`] says how one broker does it, and how a name server does it for its whole
-//! cluster. The second is made of [`Order`]s: tasks that travel to every broker over the connection
+//! cluster. The second is made of [`AdminCommand`]s: tasks that travel to every broker over the connection
 //! that it registered with, and whose answers are merged.
 
 pub(crate) mod brokers;
 mod cluster;
+mod commands;
 pub(crate) mod controls;
 mod error;
 pub(crate) mod groups;
 mod merge;
 pub(crate) mod messages;
-mod orders;
 mod paging;
 pub(crate) mod policy;
 pub(crate) mod release;
@@ -23,10 +23,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::cluster::{Cluster, Courier, Health};
+pub(crate) use self::cluster::{BrokerChannel, Cluster, Health};
+use self::commands::AdminCommand;
+pub(crate) use self::commands::execute;
 pub(crate) use self::error::{Error, Kind};
-use self::orders::Order;
-pub(crate) use self::orders::obey;
 use crate::core::Broker;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;

@@ -77,7 +77,7 @@ impl Task for ChangePolicy {
 impl Operation for ChangePolicy {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Policy> {
         if let Some(check) = self.check() {
-            cluster.ask_all(&check).await.unopposed()?;
+            cluster.ask_all(&check).await.require_no_refusal()?;
         }
         Ok(cluster.change_policy(|policy| self.apply(policy)).await?.policy.clone())
     }

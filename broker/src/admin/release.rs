@@ -29,11 +29,11 @@ impl Operation for Promote {
         let Promote { group, options } = self;
         let plan = PlanPromotion { group: group.clone(), options: options.clone() };
         let mut counts = Vec::new();
-        for (broker, promotion) in cluster.ask_all(&plan).await.complete()? {
+        for (broker, promotion) in cluster.ask_all(&plan).await.require_found()? {
             counts.push((broker, CountUndrained { group: group.clone(), promotion }));
         }
         let owed = || async {
-            let owed = cluster.ask_each(&counts).await.complete()?;
+            let owed = cluster.ask_each(&counts).await.require_found()?;
             Ok::<_, Error>(owed.into_iter().map(|(_, owed)| owed).sum())
         };
         let undrained = options.drain(&group, owed).await?;
@@ -41,14 +41,14 @@ impl Operation for Promote {
         // Members may have come and gone during the wait.
         let (mut clients, mut differences, mut finishes) =
             (BTreeSet::new(), Vec::new(), Vec::new());
-        for (broker, promotion) in cluster.ask_all(&plan).await.complete()? {
+        for (broker, promotion) in cluster.ask_all(&plan).await.require_found()? {
             clients.extend(promotion.clients.clone());
-            merge::unite(&mut differences, promotion.differences.clone());
+            merge::extend_unique(&mut differences, promotion.differences.clone());
             finishes.push((broker, FinishPromotion { group: group.clone(), promotion }));
         }
         let promoted = Vec::from_iter(clients);
         cluster.change_policy(|policy| policy.promote(&group, &promoted)).await?;
-        let ended = cluster.ask_each(&finishes).await.complete()?;
+        let ended = cluster.ask_each(&finishes).await.require_found()?;
         let lane_ended = ended.iter().all(|&(_, ended)| ended);
         Ok(PromotionReport { promoted, lane_ended, differences, undrained })
     }
@@ -119,7 +119,7 @@ impl Task for Rollback {
 impl Operation for Rollback {
     async fn on_cluster(self, cluster: &Cluster) -> Result<RollbackReport> {
         // A broker that has just restarted knows no members yet, and would go ahead alone.
-        let statuses = cluster.ask_all(&ShowGroup(self.group.clone())).await.complete()?;
+        let statuses = cluster.ask_all(&ShowGroup(self.group.clone())).await.require_found()?;
         let lanes = statuses.into_iter().flat_map(|(_, status)| status.report.lanes);
         let members =
             lanes.filter(|status| status.lane == self.lane).flat_map(|status| status.members);
@@ -129,7 +129,7 @@ impl Operation for Rollback {
                 GroupError::HasMembers { lane: self.lane, clients: Vec::from_iter(clients) };
             return Err(crate::error::Error::Group(refusal).into());
         }
-        Ok(merge::rollback(cluster.ask_all(&self).await.complete()?))
+        Ok(merge::rollback(cluster.ask_all(&self).await.require_found()?))
     }
 }
 
@@ -157,7 +157,7 @@ impl Task for AbandonTopic {
 impl Operation for AbandonTopic {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Abandoned> {
         // As with a rollback, a broker that knows no members yet must not go ahead alone.
-        let statuses = cluster.ask_all(&ShowGroup(self.group.clone())).await.complete()?;
+        let statuses = cluster.ask_all(&ShowGroup(self.group.clone())).await.require_found()?;
         let mut lanes = statuses.into_iter().flat_map(|(_, status)| status.report.lanes);
         let subscribes = |member: &MemberStatus| member.subscriptions.contains_key(&self.topic);
         if let Some(status) = lanes.find(|status| status.members.iter().any(subscribes)) {
@@ -165,7 +165,7 @@ impl Operation for AbandonTopic {
             let refusal = GroupError::StillRead { group, lane: status.lane, topic };
             return Err(crate::error::Error::Group(refusal).into());
         }
-        let parts = cluster.ask_all(&self).await.complete()?;
+        let parts = cluster.ask_all(&self).await.require_found()?;
         Ok(Abandoned { skipped: parts.into_iter().map(|(_, part)| part.skipped).sum() })
     }
 }

@@ -126,7 +126,7 @@ impl Broker {
         let mut settings = Settings::clone(&self.settings());
         let applied = changes.into_iter().map(|(key, value)| settings.update(key, value));
         let applied = applied.collect::<Result<_, _>>().map_err(Error::invalid)?;
-        self.advertiser.follow(&settings);
+        self.advertiser.apply_settings(&settings);
         self.settings.store(Arc::new(settings));
         self.refresh_built_in_topics()?;
         Ok(applied)

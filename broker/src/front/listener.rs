@@ -69,7 +69,7 @@ impl Listeners {
                     // A connection that is reset before it is set up concerns nobody.
                     Ok((stream, client)) => _ = this.admit(stream, client, &serve),
                     Err(error) => {
-                        if this.logged.is_news(error.kind()) {
+                        if this.logged.should_log(error.kind()) {
                             tracing::error!("cannot accept connections, and will keep trying: {error}; if files have run out, raise `ulimit -n`");
                         }
                         tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -80,7 +80,7 @@ impl Listeners {
     }
 
     /// Runs `chore` until the ports close.
-    pub fn beside(&self, chore: impl Future<Output = ()> + Send + 'static) {
+    pub fn spawn(&self, chore: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(chore));
     }
 
@@ -96,7 +96,7 @@ impl Listeners {
         let limit = connection_limit();
         let is_within = |_: &_| MAX_CONNECTIONS - self.room.available_permits() <= limit;
         let Some(place) = Arc::clone(&self.room).try_acquire_owned().ok().filter(is_within) else {
-            if self.logged.is_news("full") {
+            if self.logged.should_log("full") {
                 let advice = if limit < MAX_CONNECTIONS { "; raise `ulimit -n`" } else { "" };
                 tracing::warn!("refusing connections, as the limit of {limit} are open{advice}");
             }

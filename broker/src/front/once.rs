@@ -14,7 +14,7 @@ pub(super) struct LoggedOnce(Mutex<Option<(Instant, HashSet<String>)>>);
 
 impl LoggedOnce {
     /// Whether `subject` is worth a line, which it then no longer is.
-    pub fn is_news(&self, subject: impl ToString) -> bool {
+    pub fn should_log(&self, subject: impl ToString) -> bool {
         let mut memory = self.0.lock();
         memory.take_if(|(began, _)| began.elapsed() > MEMORY);
         let (_, subjects) = memory.get_or_insert_with(|| (Instant::now(), HashSet::new()));

@@ -34,7 +34,7 @@ impl From<&Settings> for BrokerIdentity {
 
 /// Where a client is asking from, which decides the addresses that it is told.
 #[derive(Clone, Debug)]
-pub(crate) struct Viewpoint {
+pub(crate) struct ClientView {
     /// The lane of the name server port that it came to.
     pub lane: Lane,
     pub local_endpoint: LocalEndpoint,
@@ -42,7 +42,7 @@ pub(crate) struct Viewpoint {
 
 /// Names one connection to this name server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct LinkId(pub u64);
+pub(crate) struct ConnectionId(pub u64);
 
 /// The version of a broker's topics, in Apache's three numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,18 +67,18 @@ pub(crate) struct Location {
 
 /// What a broker in another process says of itself when it registers.
 #[derive(Clone, Debug)]
-pub(crate) struct Enrolment {
+pub(crate) struct BrokerRegistration {
     pub location: Location,
     /// Where Apache's replicas copy from.
     pub replication_address: String,
     pub revision: Revision,
     /// The connection that the registration lasts with.
-    pub link: LinkId,
+    pub link: ConnectionId,
     /// How long it may stay silent.
-    pub patience: Duration,
+    pub heartbeat_timeout: Duration,
 }
 
-impl Enrolment {
+impl BrokerRegistration {
     pub(super) fn check(&self) -> Result<(), Error> {
         let Location { address, lanes, .. } = &self.location;
         Error::check_limit("lane ports of one broker", lanes.len(), MAX_LANE_PORTS)?;
@@ -106,37 +106,37 @@ pub(super) enum Member {
     /// The broker of this process.
     Attached(Arc<Advertiser>),
     Registered {
-        enrolment: Enrolment,
+        registration: BrokerRegistration,
         heard: Instant,
     },
 }
 
 impl Member {
-    pub fn enrolment(&self) -> Option<&Enrolment> {
+    pub fn registration(&self) -> Option<&BrokerRegistration> {
         match self {
             Member::Attached(_) => None,
-            Member::Registered { enrolment, .. } => Some(enrolment),
+            Member::Registered { registration, .. } => Some(registration),
         }
     }
 
     pub fn is_at(&self, address: &str) -> bool {
-        self.enrolment().is_some_and(|enrolment| enrolment.location.address == address)
+        self.registration().is_some_and(|registration| registration.location.address == address)
     }
 
     /// A lane for which the broker has no port gets normal's.
-    pub fn address(&self, from: &Viewpoint) -> String {
+    pub fn address(&self, from: &ClientView) -> String {
         let Location { address, lanes, container } = match self {
             Member::Attached(broker) => {
                 return broker.endpoint(&from.lane, from.local_endpoint).to_string();
             }
-            Member::Registered { enrolment, .. } => &enrolment.location,
+            Member::Registered { registration, .. } => &registration.location,
         };
         let local_endpoint = match (from.local_endpoint, container) {
             (LocalEndpoint::At(_), Some(container)) => LocalEndpoint::At(*container),
             (local_endpoint, _) => local_endpoint,
         };
         let place = lanes.get(&from.lane).or(lanes.get(&Lane::NORMAL));
-        let endpoint = place.map(|place| place.clone().or_at(local_endpoint));
+        let endpoint = place.map(|place| place.clone().resolve(local_endpoint));
         endpoint.as_ref().map_or_else(|| address.clone(), Endpoint::to_string)
     }
 }

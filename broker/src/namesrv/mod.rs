@@ -3,8 +3,8 @@
 
 mod flags;
 mod key_values;
+mod known_brokers;
 mod member;
-mod roll;
 mod routes;
 
 use std::collections::BTreeMap;
@@ -12,11 +12,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use flags::Flags;
-pub(crate) use member::{BrokerIdentity, Enrolment, LinkId, Location, Revision, Viewpoint};
+pub(crate) use member::{
+    BrokerIdentity, BrokerRegistration, ClientView, ConnectionId, Location, Revision,
+};
 pub(crate) use routes::BrokerView;
 
 use self::key_values::KeyValues;
-use self::roll::Roll;
+use self::known_brokers::KnownBrokers;
 use self::routes::Routes;
 use crate::config::Settings;
 use crate::error::Error;
@@ -29,7 +31,7 @@ const ORDER_KEY: &str = "orderMessageEnable";
 pub(crate) struct NameServer {
     pub routes: Arc<Routes>,
     pub key_values: KeyValues,
-    pub roll: Roll,
+    pub known_brokers: KnownBrokers,
     settings: Settings,
     order_message_enable: AtomicBool,
 }
@@ -46,7 +48,7 @@ impl NameServer {
     pub fn open(settings: Settings, metadata: Arc<dyn Metadata>) -> Result<NameServer, Error> {
         Ok(NameServer {
             routes: Arc::default(),
-            roll: Roll::load(Arc::clone(&metadata))?,
+            known_brokers: KnownBrokers::load(Arc::clone(&metadata))?,
             key_values: KeyValues::load(metadata)?,
             order_message_enable: settings.order_message_enable.into(),
             settings,

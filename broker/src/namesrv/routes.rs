@@ -7,7 +7,9 @@ use std::time::Instant;
 
 use parking_lot::RwLock;
 
-use super::member::{BrokerIdentity, Enrolment, LinkId, Member, Revision, Viewpoint, check_name};
+use super::member::{
+    BrokerIdentity, BrokerRegistration, ClientView, ConnectionId, Member, Revision, check_name,
+};
 use crate::error::Error;
 use crate::model::{TopicName, excerpt};
 use crate::route::{Advertiser, Permission, QueuesByBroker, RouteSink, TopicQueues};
@@ -34,7 +36,7 @@ struct BrokerSet {
 }
 
 impl BrokerSet {
-    fn view(&self, name: &str, from: &Viewpoint) -> BrokerView {
+    fn view(&self, name: &str, from: &ClientView) -> BrokerView {
         BrokerView {
             cluster: self.cluster.clone(),
             name: name.to_owned(),
@@ -80,12 +82,12 @@ impl Routes {
     pub fn register(
         &self,
         BrokerIdentity { cluster, name, id }: &BrokerIdentity,
-        enrolment: Enrolment,
+        registration: BrokerRegistration,
         topics: BTreeMap<String, TopicQueues>,
     ) -> Result<(), Error> {
         check_name("cluster name", cluster)?;
         check_name("broker name", name)?;
-        enrolment.check()?;
+        registration.check()?;
         topics.keys().try_for_each(|topic| check_name("topic", topic))?;
         let sets = &mut *self.0.write();
         let set = sets.get(name);
@@ -100,13 +102,13 @@ impl Routes {
                     "broker {name} must register all of its topics before it adds one"
                 )));
             }
-            member => member.and_then(Member::enrolment).cloned(),
+            member => member.and_then(Member::registration).cloned(),
         };
         let is_new = |topic: &&String| set.is_none_or(|set| !set.topics.contains_key(*topic));
         check_room(sets, earlier.is_none().into(), topics.keys().filter(is_new).count())?;
 
-        let address = &enrolment.location.address;
-        let replaced = earlier.as_ref().filter(|earlier| earlier.link != enrolment.link);
+        let address = &registration.location.address;
+        let replaced = earlier.as_ref().filter(|earlier| earlier.link != registration.link);
         match replaced.map(|replaced| &replaced.location.address) {
             Some(other) if other != address => tracing::warn!(
                 "broker {name} at {address} replaces the one at {other}; if both run, give each its own brokerName"
@@ -118,10 +120,10 @@ impl Routes {
         set.cluster.clone_from(cluster);
         if *id == MASTER {
             // Only graymq's brokers begin each connection with all of their topics.
-            if replaced.is_some() && !enrolment.location.lanes.is_empty() {
+            if replaced.is_some() && !registration.location.lanes.is_empty() {
                 set.topics.clear();
             }
-            let changed = earlier.is_none_or(|earlier| earlier.revision != enrolment.revision);
+            let changed = earlier.is_none_or(|earlier| earlier.revision != registration.revision);
             for (topic, queues) in topics {
                 if queues == TopicQueues::default() {
                     set.topics.remove(&topic);
@@ -132,13 +134,13 @@ impl Routes {
         }
         // A replica that becomes the master keeps its address.
         set.members.retain(|_, member| !member.is_at(address));
-        set.members.insert(*id, Member::Registered { enrolment, heard: Instant::now() });
+        set.members.insert(*id, Member::Registered { registration, heard: Instant::now() });
         Ok(())
     }
 
     /// The registration of the master of the brokers named `name`.
-    pub fn master(&self, name: &str) -> Option<Enrolment> {
-        self.0.read().get(name)?.members.get(&MASTER)?.enrolment().cloned()
+    pub fn master(&self, name: &str) -> Option<BrokerRegistration> {
+        self.0.read().get(name)?.members.get(&MASTER)?.registration().cloned()
     }
 
     /// Notes a sign of life, and returns the broker's revision if it is registered.
@@ -146,9 +148,9 @@ impl Routes {
         let mut sets = self.0.write();
         match sets.get_mut(name)?.members.values_mut().find(|member| member.is_at(address))? {
             Member::Attached(_) => None,
-            Member::Registered { enrolment, heard } => {
+            Member::Registered { registration, heard } => {
                 *heard = Instant::now();
-                Some(enrolment.revision)
+                Some(registration.revision)
             }
         }
     }
@@ -158,15 +160,15 @@ impl Routes {
     }
 
     /// Removes the brokers that registered over a connection that has closed.
-    pub fn disconnect(&self, link: LinkId) {
+    pub fn disconnect(&self, link: ConnectionId) {
         self.remove("has closed its connection", |_, member| {
-            member.enrolment().is_some_and(|enrolment| enrolment.link == link)
+            member.registration().is_some_and(|registration| registration.link == link)
         });
     }
 
     pub fn expire(&self) {
         self.remove("has been silent for too long", |_, member| {
-            matches!(member, Member::Registered { enrolment, heard } if heard.elapsed() > enrolment.patience)
+            matches!(member, Member::Registered { registration, heard } if heard.elapsed() > registration.heartbeat_timeout)
         });
     }
 
@@ -184,7 +186,7 @@ impl Routes {
 /// What clients and tools do.
 impl Routes {
     /// The brokers that have `topic`, each with its queues.
-    pub fn route(&self, topic: &str, from: &Viewpoint) -> Vec<(BrokerView, TopicQueues)> {
+    pub fn route(&self, topic: &str, from: &ClientView) -> Vec<(BrokerView, TopicQueues)> {
         let sets = self.0.read();
         let holders =
             sets.iter().filter_map(|(name, set)| Some((name, set, set.topics.get(topic)?)));
@@ -195,7 +197,7 @@ impl Routes {
         self.0.read().get(broker).is_some_and(|set| set.topics.contains_key(topic.as_str()))
     }
 
-    pub fn brokers(&self, from: &Viewpoint) -> Vec<BrokerView> {
+    pub fn brokers(&self, from: &ClientView) -> Vec<BrokerView> {
         self.0.read().iter().map(|(name, set)| set.view(name, from)).collect()
     }
 

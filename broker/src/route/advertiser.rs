@@ -82,7 +82,7 @@ pub(crate) struct BrokerAddress {
 
 impl BrokerAddress {
     /// The address for a client that came this way.
-    pub fn or_at(self, local_endpoint: LocalEndpoint) -> Endpoint {
+    pub fn resolve(self, local_endpoint: LocalEndpoint) -> Endpoint {
         Endpoint { host: self.host.unwrap_or_else(|| local_endpoint.host()), port: self.port }
     }
 }
@@ -112,12 +112,12 @@ impl Advertiser {
         settings: &Settings,
     ) -> Advertiser {
         let advertiser = Advertiser { ports, mapped, main: ArcSwap::default() };
-        advertiser.follow(settings);
+        advertiser.apply_settings(settings);
         advertiser
     }
 
     /// Takes over `brokerIP1` and `listenPort`.
-    pub fn follow(&self, settings: &Settings) {
+    pub fn apply_settings(&self, settings: &Settings) {
         let mapped = self.mapped.get(&Lane::NORMAL);
         let host = mapped.map(|mapped| &mapped.host).or(settings.broker_ip1.as_ref()).cloned();
         let configured = settings.listen_port.filter(|&port| port != 0);
@@ -135,11 +135,11 @@ impl Advertiser {
 
     /// The broker's address for a client of `lane`. A lane without a port of its own gets normal's.
     pub fn endpoint(&self, lane: &Lane, local_endpoint: LocalEndpoint) -> Endpoint {
-        self.place(lane).or_at(local_endpoint)
+        self.place(lane).resolve(local_endpoint)
     }
 
     /// Where each lane that has a port is found, normal included.
-    pub fn places(&self) -> BTreeMap<Lane, BrokerAddress> {
+    pub fn addresses(&self) -> BTreeMap<Lane, BrokerAddress> {
         self.ports.keys().map(|lane| (lane.clone(), self.place(lane))).collect()
     }
 
@@ -188,7 +188,7 @@ mod tests {
         let mut settings = Settings::default();
         let plain = advertiser(&[(Lane::gray(), "edge:4000")], &settings);
         (settings.broker_ip1, settings.listen_port) = (Some("127.0.0.9".into()), Some(3000));
-        plain.follow(&settings);
+        plain.apply_settings(&settings);
         assert_eq!(seen(&plain, "127.0.0.1"), ["127.0.0.9:3000", "edge:4000"]);
         assert_eq!(plain.store_host(LocalEndpoint::Published).to_string(), "127.0.0.9:3000");
     }

@@ -14,10 +14,11 @@ use self::ports::{BindError, Sockets};
 use self::roles::Roles;
 use crate::admin::AdminTarget;
 use crate::auth::acl;
+use crate::cluster::{ClientSecurity, CommandHandler, NamesrvClient};
 use crate::core::{Broker, Housekeeper, Port};
 use crate::front::http::{Access, HttpFront, Token};
 use crate::front::remoting::{
-    Admission, BrokerFront, NameServerFront, SecurityError, Subordinate, Transport, Uplinks,
+    BrokerFront, NameServerFront, RegistrationRules, SecurityError, Transport,
 };
 use crate::front::{ContainerNetwork, Listeners};
 
@@ -42,7 +43,7 @@ pub(crate) struct Server {
     broker: Option<Arc<Broker>>,
     listeners: Listeners,
     housekeeper: Option<Housekeeper>,
-    uplinks: Option<Arc<Uplinks>>,
+    namesrv_client: Option<Arc<NamesrvClient>>,
 }
 
 impl Server {
@@ -61,7 +62,7 @@ impl Server {
         options: Options,
     ) -> Result<Server, StartError> {
         let addresses = sockets.addresses();
-        let Roles { name_server, operator, uplinks } = Roles::open(&options, &addresses)?;
+        let Roles { name_server, operator, namesrv_client } = Roles::open(&options, &addresses)?;
         let (broker, cluster, faults) = match &operator {
             AdminTarget::Broker(broker) => (Some(Arc::clone(broker)), None, broker.faults()),
             AdminTarget::Cluster(cluster) => (None, Some(Arc::clone(cluster)), cluster.faults()),
@@ -75,7 +76,7 @@ impl Server {
         let access = http_access(&options);
         let (token, guarded) =
             (options.http_token.as_ref().map(Token::credentials), access.is_guarded());
-        let admission = Admission {
+        let admission = RegistrationRules {
             credentials: token.clone().filter(|_| !access.clients_sign),
             cluster: cluster.clone(),
             guarded,
@@ -101,18 +102,23 @@ impl Server {
             }
         }
         if let Some(front) = name_server_front {
-            listeners.beside(front.expire_brokers());
+            listeners.spawn(front.expire_brokers());
         }
         if let Some(cluster) = cluster {
-            listeners.beside(cluster.follow_store());
+            listeners.spawn(cluster.follow_store());
         }
         let http = HttpFront::new(operator, access);
         listeners
             .add(Arc::clone(&sockets.http.listener), move |accepted| http.clone().serve(accepted));
-        if let Some((uplinks, broker)) = uplinks.as_ref().zip(broker.clone()) {
-            uplinks.start(Subordinate { broker, transport, token, guarded });
+        if let Some((namesrv_client, broker)) = namesrv_client.as_ref().zip(broker.clone()) {
+            let security = ClientSecurity {
+                tls: transport.connector.clone(),
+                admin_accounts: Box::new(move || transport.admins()),
+                token,
+            };
+            namesrv_client.start(CommandHandler { broker, guarded }, security);
         }
-        Ok(Server { sockets, addresses, broker, listeners, housekeeper, uplinks })
+        Ok(Server { sockets, addresses, broker, listeners, housekeeper, namesrv_client })
     }
 
     pub fn addresses(&self) -> &Addresses {
@@ -125,8 +131,8 @@ impl Server {
 
     /// Waits until clients can find the broker, or warns that no name server answers.
     pub async fn registered(&self) {
-        if let Some(uplinks) = &self.uplinks {
-            uplinks.registered().await;
+        if let Some(namesrv_client) = &self.namesrv_client {
+            namesrv_client.registered().await;
         }
     }
 
@@ -144,8 +150,8 @@ impl Server {
     }
 
     async fn shut_down(&mut self) -> Result<(), crate::error::Error> {
-        if let Some(uplinks) = &self.uplinks {
-            uplinks.stop().await;
+        if let Some(namesrv_client) = &self.namesrv_client {
+            namesrv_client.stop().await;
         }
         self.listeners.close().await;
         self.housekeeper.take().map_or(Ok(()), Housekeeper::stop)

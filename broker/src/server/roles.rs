@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::{Addresses, Location, Options, Role};
 use crate::admin::{AdminTarget, Cluster};
+use crate::cluster::NamesrvClient;
 use crate::config::Settings;
 use crate::core::Broker;
 use crate::error::Error;
-use crate::front::remoting::Uplinks;
 use crate::namesrv::{BrokerIdentity, Flags, NameServer};
 use crate::route::Advertiser;
 use crate::storage::{self, EmbeddedFlags, FlagStore, Postgres};
@@ -18,7 +18,7 @@ pub(super) struct Roles {
     /// The broker, or the cluster of a name server that runs alone.
     pub operator: AdminTarget,
     /// The way of a broker that runs alone to its name servers.
-    pub uplinks: Option<Arc<Uplinks>>,
+    pub namesrv_client: Option<Arc<NamesrvClient>>,
 }
 
 impl Roles {
@@ -43,7 +43,7 @@ impl Roles {
             let name_server = open_name_server(metadata)?;
             let cluster = Cluster::new(Arc::clone(&name_server), Flags::new(store));
             let operator = AdminTarget::Cluster(Arc::new(cluster));
-            return Ok(Roles { name_server: Some(name_server), operator, uplinks: None });
+            return Ok(Roles { name_server: Some(name_server), operator, namesrv_client: None });
         }
 
         let settings = settings_at(addresses.normal.broker);
@@ -56,14 +56,19 @@ impl Roles {
         let advertiser =
             Arc::new(Advertiser::new(ports.collect(), options.advertise.clone(), &settings));
         let identity = BrokerIdentity::from(&settings);
-        let (mut name_server, mut uplinks) = (None, None);
+        let (mut name_server, mut namesrv_client) = (None, None);
         let sink = if options.role == Role::Both {
             let opened = open_name_server(Arc::clone(&storage.metadata))?;
             name_server.insert(opened).routes.attach(identity, Arc::clone(&advertiser))
         } else {
             let name_servers = settings.namesrv_addr.clone();
-            uplinks
-                .insert(Uplinks::new(identity, Arc::clone(&advertiser), options.host, name_servers))
+            namesrv_client
+                .insert(NamesrvClient::new(
+                    identity,
+                    Arc::clone(&advertiser),
+                    options.host,
+                    name_servers,
+                ))
                 .sink()
         };
         let broker = Broker::open(settings, storage, advertiser, sink)?;
@@ -72,6 +77,6 @@ impl Roles {
         }
         broker.declare_topics(&options.topics)?;
         broker.declare_groups(&options.groups)?;
-        Ok(Roles { name_server, operator: AdminTarget::Broker(broker), uplinks })
+        Ok(Roles { name_server, operator: AdminTarget::Broker(broker), namesrv_client })
     }
 }

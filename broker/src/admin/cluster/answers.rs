@@ -35,12 +35,12 @@ impl<T> FromIterator<(String, Result<T>)> for Answers<T> {
 
 impl<T> Answers<T> {
     /// Insists only that no broker has refused.
-    pub fn unopposed(self) -> Result<()> {
+    pub fn require_no_refusal(self) -> Result<()> {
         self.refusal.map_or(Ok(()), Err)
     }
 
     /// Insists that every broker has done it, even if there is none.
-    pub fn done(self) -> Result<Vec<(String, T)>> {
+    pub fn require_all(self) -> Result<Vec<(String, T)>> {
         match self.refusal {
             Some(refusal) => Err(refusal),
             None if self.unreachable.is_empty() => Ok(self.found),
@@ -49,9 +49,9 @@ impl<T> Answers<T> {
     }
 
     /// Insists that every broker has answered, and that one has found something.
-    pub fn complete(mut self) -> Result<Vec<(String, T)>> {
+    pub fn require_found(mut self) -> Result<Vec<(String, T)>> {
         let absence = self.absence.take();
-        let found = self.done()?;
+        let found = self.require_all()?;
         if found.is_empty() {
             return Err(absence.unwrap_or_else(Error::no_broker));
         }
@@ -60,7 +60,7 @@ impl<T> Answers<T> {
 
     /// The answer of the first broker, where all of them say the same.
     pub fn first(self) -> Result<T> {
-        Ok(self.complete()?.swap_remove(0).1)
+        Ok(self.require_found()?.swap_remove(0).1)
     }
 
     /// Makes do with the brokers that can be reached, if one of them has found something.
@@ -69,6 +69,6 @@ impl<T> Answers<T> {
             true => Vec::new(),
             false => std::mem::take(&mut self.unreachable),
         };
-        Ok(Partial { report: merge(self.complete()?), unreachable })
+        Ok(Partial { report: merge(self.require_found()?), unreachable })
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::{Cluster, Courier, ask};
+use super::{BrokerChannel, Cluster, ask};
 use crate::admin::policy::{AdoptPolicy, FindLaterPolicy, ProposePolicy};
 use crate::admin::{Error, Result};
 use crate::gray::{Policy, PolicyError};
@@ -20,7 +20,7 @@ impl Cluster {
     /// future ends after the first attempt.
     pub(super) fn supply(
         self: &Arc<Self>,
-        courier: Arc<dyn Courier>,
+        channel: Arc<dyn BrokerChannel>,
     ) -> impl Future<Output = ()> + use<> {
         let (cluster, (attempted, first_attempt)) = (Arc::clone(self), oneshot::channel::<()>());
         tokio::spawn(async move {
@@ -28,14 +28,14 @@ impl Cluster {
             cluster.flags.current().await;
             let (mut policy, mut attempted, mut given) =
                 (cluster.flags.watch(), Some(attempted), None);
-            while !courier.is_closed() {
+            while !channel.is_closed() {
                 let latest = Arc::clone(&policy.borrow_and_update());
                 let version = latest.version;
                 if given != Some(version) {
-                    given = ask(&*courier, &AdoptPolicy(latest)).await.ok().map(|()| version);
+                    given = ask(&*channel, &AdoptPolicy(latest)).await.ok().map(|()| version);
                     drop(attempted.take());
                     if let Ok(Some(later)) =
-                        ask(&*courier, &FindLaterPolicy { than: version }).await
+                        ask(&*channel, &FindLaterPolicy { than: version }).await
                     {
                         cluster.flags.offer(later).await;
                     }
@@ -62,7 +62,7 @@ impl Cluster {
             Some(changed) => changed,
             None => self.flags.change(&edit).await?,
         };
-        self.ask_all(&AdoptPolicy(Arc::clone(&changed))).await.done().map_err(|Error { kind, cause }| {
+        self.ask_all(&AdoptPolicy(Arc::clone(&changed))).await.require_all().map_err(|Error { kind, cause }| {
             Error::new(kind, format_args!("the change is stored, and each broker takes it as soon as it can, but {cause}"))
         })?;
         Ok(changed)

@@ -1,97 +1,14 @@
-//! How far graymq checks a server to which it makes a TLS connection.
+//! TLS for the remoting ports, and for the connections that graymq opens to name servers and to
+//! PostgreSQL.
 
+mod client;
+mod error;
 pub(crate) mod pem;
+mod pem_file;
+mod server;
+mod verify;
 
-use std::sync::Arc;
-
-use tokio_rustls::rustls::client::danger::{
-    HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
-};
-use tokio_rustls::rustls::client::{WantsClientCert, verify_server_cert_signed_by_trust_anchor};
-use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use tokio_rustls::rustls::server::ParsedCertificate;
-use tokio_rustls::rustls::{
-    ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-};
-
-/// What is checked of the server's certificate.
-pub(crate) enum Check {
-    Nothing,
-    Issuer(RootCertStore),
-    IssuerAndName(RootCertStore),
-}
-
-impl Check {
-    /// A client that checks this much, and has yet to be told what it presents itself.
-    pub fn client(self) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, Error> {
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but builds much faster"
-        )]
-        let provider = Arc::new(crypto::ring::default_provider());
-        let algorithms = provider.signature_verification_algorithms;
-        let builder =
-            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-        let issuers = match self {
-            Check::IssuerAndName(issuers) => return Ok(builder.with_root_certificates(issuers)),
-            Check::Issuer(issuers) => Some(issuers),
-            Check::Nothing => None,
-        };
-        Ok(builder
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(AnyName { issuers, algorithms })))
-    }
-}
-
-/// Accepts a certificate for any name, from one of `issuers` or, without them, from anybody.
-#[derive(Debug)]
-struct AnyName {
-    issuers: Option<RootCertStore>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for AnyName {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        if let Some(issuers) = &self.issuers {
-            let certificate = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(
-                &certificate,
-                issuers,
-                intermediates,
-                now,
-                self.algorithms.all,
-            )?;
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
-}
+pub(crate) use client::connector;
+pub(crate) use error::TlsError;
+pub(crate) use server::{HANDSHAKE, Tls};
+pub(crate) use verify::ServerCheck;

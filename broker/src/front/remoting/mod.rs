@@ -5,14 +5,10 @@ mod broker;
 mod failure;
 mod faults;
 mod guard;
+mod java_properties;
 mod namesrv;
-mod orders;
-mod tls;
 mod transport;
-mod uplink;
 
 pub(crate) use broker::BrokerFront;
-pub(crate) use namesrv::{Admission, NameServerFront};
-pub(crate) use orders::Subordinate;
+pub(crate) use namesrv::{NameServerFront, RegistrationRules};
 pub(crate) use transport::{SecurityError, Transport};
-pub(crate) use uplink::Uplinks;

@@ -15,8 +15,8 @@ use tokio_rustls::TlsConnector;
 
 use super::answer::{Answer, Handled};
 use super::guard::{Guard, Service};
-use super::tls::{self, Tls, TlsError};
 use crate::auth::acl::AclError;
+use crate::auth::tls::{self, Tls, TlsError};
 use crate::config::Settings;
 use crate::front::Accepted;
 use crate::front::once::LoggedOnce;
@@ -35,7 +35,7 @@ pub(crate) struct Transport {
     guard: Option<Guard>,
     tls: Option<Tls>,
     /// For a broker's connections to its name servers.
-    pub(super) connector: Option<TlsConnector>,
+    pub connector: Option<TlsConnector>,
     logged: LoggedOnce,
 }
 
@@ -47,7 +47,7 @@ impl Transport {
     }
 
     /// The keys of the admin accounts, as they are now.
-    pub(super) fn admins(&self) -> Vec<Credentials> {
+    pub fn admins(&self) -> Vec<Credentials> {
         self.guard.as_ref().map(Guard::admins).unwrap_or_default()
     }
 
@@ -103,7 +103,7 @@ impl Transport {
     }
 
     fn warn(&self, client: SocketAddr, local: SocketAddr, cause: impl Display) {
-        if self.logged.is_news(format_args!("{} {cause}", client.ip())) {
+        if self.logged.should_log(format_args!("{} {cause}", client.ip())) {
             tracing::warn!("closed the connection from {client} to port {}: {cause}", local.port());
         }
     }

@@ -11,7 +11,7 @@ use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_rustls::rustls::RootCertStore;
 
-use crate::auth::tls::{Check, pem};
+use crate::auth::tls::{ServerCheck, pem};
 
 const DEFAULT_PORT: u16 = 5432;
 
@@ -61,14 +61,14 @@ impl FromStr for DatabaseUrl {
         }
         // As in libpq, `require` checks the issuer if it is told of one.
         let (mode, check) = match (mode, roots) {
-            ("disable", _) => (SslMode::Disable, Check::Nothing),
-            ("allow" | "prefer", _) => (SslMode::Prefer, Check::Nothing),
-            ("require", None) => (SslMode::Require, Check::Nothing),
+            ("disable", _) => (SslMode::Disable, ServerCheck::Nothing),
+            ("allow" | "prefer", _) => (SslMode::Prefer, ServerCheck::Nothing),
+            ("require", None) => (SslMode::Require, ServerCheck::Nothing),
             ("require" | "verify-ca", Some(roots)) => {
-                (SslMode::Require, Check::Issuer(issuers(&roots)?))
+                (SslMode::Require, ServerCheck::Issuer(issuers(&roots)?))
             }
             ("verify-full", Some(roots)) => {
-                (SslMode::Require, Check::IssuerAndName(issuers(&roots)?))
+                (SslMode::Require, ServerCheck::IssuerAndName(issuers(&roots)?))
             }
             ("verify-ca" | "verify-full", None) => {
                 return Err(format!(

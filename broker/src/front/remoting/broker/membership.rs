@@ -61,7 +61,7 @@ impl Link<'_> {
         self.broker.heartbeat(&self.requester(request)?, heartbeat)?;
         if let Some(error) = first_error.0 {
             // Go passes over the reply, and its pulls are only told that it has not subscribed.
-            if self.front.refused_heartbeats.is_news(&error) {
+            if self.front.refused_heartbeats.should_log(&error) {
                 tracing::warn!(
                     "a part of the heartbeat of client {} is refused: {error}",
                     excerpt(&body.client_id)

@@ -61,7 +61,7 @@ impl Guard {
         }
         let refuse = |denial: Denial| {
             // Clients often swallow a refused heartbeat or pull, so the log tells of it too.
-            if self.logged.is_news(format_args!("{from} {denial}")) {
+            if self.logged.should_log(format_args!("{from} {denial}")) {
                 tracing::warn!("refused request {} from {from}: {denial}", request.code());
             }
             Failure::new(ResponseCode::NO_PERMISSION, denial)

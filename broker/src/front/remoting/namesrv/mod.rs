@@ -23,13 +23,13 @@ use crate::core::{Faults, Requests};
 use crate::front::once::LoggedOnce;
 use crate::front::{Accepted, ContainerNetwork};
 use crate::model::Lane;
-use crate::namesrv::{LinkId, NameServer, Viewpoint};
+use crate::namesrv::{ClientView, ConnectionId, NameServer};
 
 /// How often silent brokers are looked for.
 const EXPIRY_SCAN: Duration = Duration::from_secs(1);
 
 /// What becomes of brokers that register from other processes.
-pub(crate) struct Admission {
+pub(crate) struct RegistrationRules {
     /// What their registrations must be signed with, where access control does not see to that.
     pub credentials: Option<Credentials>,
     /// What graymq's brokers then belong to. A name server beside a broker only routes to them.
@@ -41,7 +41,7 @@ pub(crate) struct Admission {
 }
 
 pub(crate) struct NameServerFront {
-    admission: Admission,
+    rules: RegistrationRules,
     name_server: Arc<NameServer>,
     transport: Arc<Transport>,
     injector: Injector,
@@ -54,10 +54,10 @@ impl NameServerFront {
         name_server: Arc<NameServer>,
         faults: Arc<Faults>,
         transport: Arc<Transport>,
-        admission: Admission,
+        rules: RegistrationRules,
     ) -> Arc<NameServerFront> {
         Arc::new(NameServerFront {
-            admission,
+            rules,
             name_server,
             transport,
             injector: Injector::new(faults),
@@ -68,7 +68,7 @@ impl NameServerFront {
 
     /// Serves a connection to the name server port of `lane`.
     pub async fn serve(self: Arc<Self>, accepted: Accepted, lane: Lane) {
-        let from = Viewpoint { lane, local_endpoint: accepted.local_endpoint };
+        let from = ClientView { lane, local_endpoint: accepted.local_endpoint };
         let connection = Connection::new(Config::default());
         let mut link = self.link(from, accepted.client.ip(), connection.peer());
         let handle = |request: &Command<'_>, answer: &mut Answer<'_>| {
@@ -84,9 +84,9 @@ impl NameServerFront {
         self.transport.run(Service::NameServer, connection, accepted, handle).await;
     }
 
-    fn link(&self, from: Viewpoint, client: IpAddr, peer: Peer) -> Link<'_> {
-        let id = LinkId(self.links.fetch_add(1, Ordering::Relaxed));
-        Link {
+    fn link(&self, from: ClientView, client: IpAddr, peer: Peer) -> NamesrvProcessor<'_> {
+        let id = ConnectionId(self.links.fetch_add(1, Ordering::Relaxed));
+        NamesrvProcessor {
             front: self,
             name_server: &self.name_server,
             id,
@@ -107,17 +107,17 @@ impl NameServerFront {
 }
 
 /// One connection.
-struct Link<'a> {
+struct NamesrvProcessor<'a> {
     front: &'a NameServerFront,
     name_server: &'a NameServer,
-    id: LinkId,
-    from: Viewpoint,
+    id: ConnectionId,
+    from: ClientView,
     client: IpAddr,
     peer: Peer,
     has_registered: bool,
 }
 
-impl Link<'_> {
+impl NamesrvProcessor<'_> {
     fn handle(&mut self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         match request.code() {
             RequestCode::GET_ROUTEINFO_BY_TOPIC => self.route(request, answer),
@@ -150,7 +150,7 @@ impl Link<'_> {
     }
 }
 
-impl Drop for Link<'_> {
+impl Drop for NamesrvProcessor<'_> {
     fn drop(&mut self) {
         if self.has_registered {
             self.name_server.routes.disconnect(self.id);

@@ -10,19 +10,19 @@ use graymq_remoting::messages::{
 };
 use graymq_remoting::{Command, Reply, ResponseCode};
 
-use super::{Admission, Link};
+use super::{NamesrvProcessor, RegistrationRules};
+use crate::cluster::{CommandSender, GUARDED_FIELD, LANES_FIELD};
 use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::{Failure, unsigned};
-use crate::front::remoting::orders::{Downlink, GUARDED_FIELD, LANES_FIELD};
 use crate::model::Lane;
-use crate::namesrv::{BrokerIdentity, Enrolment, Location, Revision};
+use crate::namesrv::{BrokerIdentity, BrokerRegistration, Location, Revision};
 use crate::route::{BrokerAddress, LocalEndpoint, TopicQueues};
 
 /// How long a broker may stay silent, unless it says.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-impl Link<'_> {
+impl NamesrvProcessor<'_> {
     pub(super) fn register(&mut self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         self.check_token(request)?;
         let header: RegisterBrokerRequest = request.header()?;
@@ -42,14 +42,16 @@ impl Link<'_> {
             name: header.broker_name.to_owned(),
             id: unsigned("brokerId", header.broker_id)?,
         };
-        let patience =
+        let heartbeat_timeout =
             header.heartbeat_timeout_millis.map(|ms| unsigned("heartbeatTimeoutMillis", ms));
-        let enrolment = Enrolment {
+        let registration = BrokerRegistration {
             location: self.location(header.broker_addr, request)?,
             replication_address: header.ha_server_addr.to_owned(),
             revision: revision(topics.data_version),
             link: self.id,
-            patience: patience.transpose()?.map_or(PATIENCE, Duration::from_millis),
+            heartbeat_timeout: heartbeat_timeout
+                .transpose()?
+                .map_or(PATIENCE, Duration::from_millis),
         };
         let topics = topics.topic_config_table.into_iter().map(|(topic, config)| {
             let queues = TopicQueues {
@@ -61,10 +63,10 @@ impl Link<'_> {
             (topic, queues)
         });
         let routes = &self.name_server.routes;
-        routes.register(&broker, enrolment, topics.collect())?;
+        routes.register(&broker, registration, topics.collect())?;
         let is_first = !std::mem::replace(&mut self.has_registered, true);
 
-        let Admission { cluster, guarded, .. } = &self.front.admission;
+        let RegistrationRules { cluster, guarded, .. } = &self.front.rules;
         let is_ours = request.fields.get(LANES_FIELD).is_some() && broker.id == 0;
         if let Some(cluster) = cluster.as_ref().filter(|_| is_ours) {
             let reply = Reply::success().fields([(GUARDED_FIELD, *guarded)]);
@@ -72,9 +74,9 @@ impl Link<'_> {
                 return answer.send(reply);
             }
             // The broker says that it has started on this reply, so the policy goes first.
-            let courier = Arc::new(Downlink { peer: self.peer.clone(), guarded: *guarded });
+            let channel = Arc::new(CommandSender { peer: self.peer.clone(), guarded: *guarded });
             return answer
-                .after(cluster.admit(&broker.name, courier)?, |(), answer| answer.send(reply));
+                .after(cluster.admit(&broker.name, channel)?, |(), answer| answer.send(reply));
         }
         let master = routes.master(&broker.name).filter(|_| broker.id != 0);
         let reply = Reply::success().fields(RegisterBrokerReply {
@@ -89,7 +91,7 @@ impl Link<'_> {
     }
 
     fn check_token(&self, request: &Command<'_>) -> Result<(), Error> {
-        match &self.front.admission.credentials {
+        match &self.front.rules.credentials {
             Some(credentials) if !credentials.have_signed(request) => Err(Error::Forbidden(
                 "this name server has a token; start the broker with the same --http-token"
                     .to_owned(),
@@ -106,7 +108,7 @@ impl Link<'_> {
         let caller = self.client.to_canonical();
         let is_here =
             caller.is_loopback() || self.from.local_endpoint == LocalEndpoint::At(self.client);
-        let is_beside = !is_here && self.front.admission.network.has_neighbour(caller);
+        let is_beside = !is_here && self.front.rules.network.has_neighbour(caller);
         if !is_here && !is_beside {
             for place in lanes.values_mut() {
                 place.host.get_or_insert_with(|| caller.to_string());

@@ -9,7 +9,7 @@ use graymq_remoting::messages::{
 };
 use graymq_remoting::{Command, Reply, RequestCode, ResponseCode};
 
-use super::Link;
+use super::NamesrvProcessor;
 use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::Failure;
@@ -17,7 +17,7 @@ use crate::model::TopicName;
 use crate::namesrv::BrokerView;
 use crate::route::TopicQueues;
 
-impl Link<'_> {
+impl NamesrvProcessor<'_> {
     pub(super) fn route(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let header: RouteRequest = request.header()?;
         let mut route = TopicRoute {
@@ -51,7 +51,7 @@ impl Link<'_> {
         };
         // Every new group asks for its retry topic before the heartbeat that creates it.
         let expected = topic.is_retry() || topic.is_dead_letter();
-        if !expected && self.front.refused_routes.is_news(&topic) {
+        if !expected && self.front.refused_routes.should_log(&topic) {
             if self.brokers().is_empty() {
                 tracing::info!(
                     "topic {topic} has no route, as no broker has registered; start one with `graymq broker -n ADDR`"

@@ -6,13 +6,16 @@ use graymq_remoting::messages::{
 };
 use graymq_remoting::{Command, Reply, ResponseCode};
 
-use super::Link;
+use super::NamesrvProcessor;
+use crate::config;
+use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::Failure;
+use crate::front::remoting::java_properties;
 use crate::model::excerpt;
 use crate::route::TopicQueues;
 
-impl Link<'_> {
+impl NamesrvProcessor<'_> {
     pub(super) fn put_route(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let TopicRequest { topic } = request.header()?;
         let TopicRoute { queue_datas, .. } = request.json()?;
@@ -84,9 +87,7 @@ impl Link<'_> {
     }
 
     pub(super) fn settings(&self, answer: &mut Answer<'_>) -> Handled {
-        let lines =
-            self.name_server.settings().into_iter().map(|(key, value)| format!("{key}={value}\n"));
-        answer.send(Reply::success().body(lines.collect::<String>().into_bytes()))
+        answer.send(Reply::success().body(java_properties::to_text(self.name_server.settings())))
     }
 
     pub(super) fn update_settings(
@@ -94,10 +95,15 @@ impl Link<'_> {
         request: &Command<'_>,
         answer: &mut Answer<'_>,
     ) -> Handled {
-        let text = String::from_utf8_lossy(&request.body);
-        let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-        self.name_server
-            .update_settings(lines.map(|line| line.split_once('=').unwrap_or((line, ""))))?;
+        Error::check_limit(
+            "bytes of settings",
+            request.body.len(),
+            config::MAX_FILE_BYTES as usize,
+        )?;
+        let text = str::from_utf8(&request.body)
+            .map_err(|_| Error::invalid("the settings are not UTF-8"))?;
+        let changes = config::properties(text);
+        self.name_server.update_settings(changes.iter().map(|(key, value)| (&**key, &**value)))?;
         answer.done()
     }
 }

@@ -1,7 +1,5 @@
 //! Showing and changing the broker's settings, which travel as Java properties.
 
-use std::fmt::Write;
-
 use graymq_remoting::messages::BrokerConfigReply;
 use graymq_remoting::{Command, Reply, fastjson};
 
@@ -9,19 +7,21 @@ use crate::config::{self, Applied};
 use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::broker::Link;
+use crate::front::remoting::java_properties;
 
 impl Link<'_> {
     pub(super) fn show_settings(&self, _: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let (address, mut text) = (self.own_address(), String::new());
-        for (key, value) in self.broker.settings().entries() {
+        let address = self.own_address();
+        let mut entries = self.broker.settings().entries();
+        for (key, value) in &mut entries {
             // Tools build the broker's address from these two, which need not have been set.
-            let value = match key {
-                "brokerIP1" => address.host.clone(),
-                "listenPort" => address.port.to_string(),
-                _ => escaped(&value),
-            };
-            _ = writeln!(text, "{key}={value}");
+            match *key {
+                "brokerIP1" => value.clone_from(&address.host),
+                "listenPort" => *value = address.port.to_string(),
+                _ => {}
+            }
         }
+        let text = java_properties::to_text(entries);
         let version = fastjson::to_vec(&self.data_version())?;
         let fields = BrokerConfigReply { version: &String::from_utf8_lossy(&version) };
         answer.send(Reply::success().fields(fields).body(text))
@@ -53,23 +53,5 @@ impl Link<'_> {
             }
         }
         answer.done()
-    }
-}
-
-/// A value as Java's `Properties.load` must be given it, which reads bytes as Latin-1.
-fn escaped(value: &str) -> String {
-    let escape = |unit| match u8::try_from(unit) {
-        Ok(b'\\') => r"\\".to_owned(),
-        Ok(byte @ b' '..=b'~') => char::from(byte).to_string(),
-        _ => format!(r"\u{unit:04X}"),
-    };
-    value.encode_utf16().map(escape).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn paths_survive_javas_reader() {
-        assert_eq!(super::escaped(r"D:\users\数据"), r"D:\\users\\\u6570\u636E");
     }
 }

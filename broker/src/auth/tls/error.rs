@@ -1,15 +1,8 @@
-//! TLS under Apache's keys: on the remoting ports, and from a broker to its name servers.
-
-mod client;
-mod pem;
-mod server;
+//! Why TLS cannot be set up as the settings ask.
 
 use std::path::PathBuf;
 
 use tokio_rustls::rustls;
-
-pub(super) use self::client::connector;
-pub(super) use self::server::{HANDSHAKE, Tls};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum TlsError {

@@ -12,13 +12,15 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use graymq_remoting::signature::Credentials;
 use tokio::sync::watch;
+use tokio_rustls::TlsConnector;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::backlog::Backlog;
 use self::lookup::Connections;
-use super::Subordinate;
+use super::CommandHandler;
 use crate::model::TopicName;
 use crate::namesrv::BrokerIdentity;
 use crate::route::{Advertiser, QueuesByBroker, RouteSink, TopicQueues};
@@ -29,7 +31,7 @@ const START_PATIENCE: Duration = Duration::from_secs(5);
 
 /// How the latest attempt to register with one name server ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Standing {
+enum RegistrationStatus {
     Untried,
     /// `governs` says whether the broker takes its policy from there.
     Registered {
@@ -38,13 +40,23 @@ enum Standing {
     Failed(String),
 }
 
-impl Standing {
+impl RegistrationStatus {
     fn is_registered(&self) -> bool {
-        matches!(self, Standing::Registered { .. })
+        matches!(self, RegistrationStatus::Registered { .. })
     }
 }
 
-pub(crate) struct Uplinks {
+/// How a broker protects its connections to name servers.
+pub(crate) struct ClientSecurity {
+    /// `None` if the connections are plain TCP.
+    pub tls: Option<TlsConnector>,
+    /// Returns the keys of the admin accounts. They can change while the broker runs.
+    pub admin_accounts: Box<dyn Fn() -> Vec<Credentials> + Send + Sync>,
+    /// The keys that are derived from the HTTP token.
+    pub token: Option<Credentials>,
+}
+
+pub(crate) struct NamesrvClient {
     broker: BrokerIdentity,
     advertiser: Arc<Advertiser>,
     /// The address that the broker listens on.
@@ -53,27 +65,27 @@ pub(crate) struct Uplinks {
     addresses: Vec<String>,
     backlog: Backlog,
     connections: Connections,
-    standings: watch::Sender<Vec<Standing>>,
+    statuses: watch::Sender<Vec<RegistrationStatus>>,
     stop: CancellationToken,
     tasks: TaskTracker,
 }
 
-impl Uplinks {
+impl NamesrvClient {
     pub fn new(
         broker: BrokerIdentity,
         advertiser: Arc<Advertiser>,
         host: IpAddr,
         mut addresses: Vec<String>,
-    ) -> Arc<Uplinks> {
+    ) -> Arc<NamesrvClient> {
         addresses.sort();
         addresses.dedup();
-        Arc::new(Uplinks {
+        Arc::new(NamesrvClient {
             broker,
             advertiser,
             host,
             backlog: Backlog::new(addresses.len()),
             connections: Connections::new(addresses.len()),
-            standings: watch::Sender::new(vec![Standing::Untried; addresses.len()]),
+            statuses: watch::Sender::new(vec![RegistrationStatus::Untried; addresses.len()]),
             addresses,
             stop: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -86,12 +98,14 @@ impl Uplinks {
     }
 
     /// Begins to register. The broker's ports must be open, as clients follow at once.
-    pub fn start(self: &Arc<Self>, subordinate: Subordinate) {
-        let subordinate = Arc::new(subordinate);
+    pub fn start(self: &Arc<Self>, handler: CommandHandler, security: ClientSecurity) {
+        let security = Arc::new(security);
+        let handler = Arc::new(handler);
         for index in 0..self.addresses.len() {
             self.tasks.spawn(session::keep_registered(
                 Arc::clone(self),
-                Arc::clone(&subordinate),
+                Arc::clone(&handler),
+                Arc::clone(&security),
                 index,
             ));
         }
@@ -100,12 +114,13 @@ impl Uplinks {
     /// Waits until each name server has been tried and one has the broker's routes, or warns that
     /// none has.
     pub async fn registered(&self) {
-        let mut standings = self.standings.subscribe();
-        let settled = standings.wait_for(|all| {
-            all.iter().any(Standing::is_registered) && !all.contains(&Standing::Untried)
+        let mut statuses = self.statuses.subscribe();
+        let settled = statuses.wait_for(|all| {
+            all.iter().any(RegistrationStatus::is_registered)
+                && !all.contains(&RegistrationStatus::Untried)
         });
         _ = tokio::time::timeout(START_PATIENCE, settled).await;
-        if !self.standings.borrow().iter().any(Standing::is_registered) {
+        if !self.statuses.borrow().iter().any(RegistrationStatus::is_registered) {
             tracing::warn!(
                 "no name server has taken this broker's routes, so clients cannot find it yet; it keeps trying {}",
                 self.addresses.join(" and ")
@@ -122,30 +137,30 @@ impl Uplinks {
 
     /// Whether every name server has shown that it gives this broker no policy.
     fn is_ungoverned(&self) -> bool {
-        self.standings
+        self.statuses
             .borrow()
             .iter()
-            .all(|known| *known == Standing::Registered { governs: false })
+            .all(|known| *known == RegistrationStatus::Registered { governs: false })
     }
 
-    /// Logs a standing when it is news.
-    fn report(&self, index: usize, standing: Standing) {
+    /// Logs a status when it is news.
+    fn report(&self, index: usize, status: RegistrationStatus) {
         let address = &self.addresses[index];
-        self.standings.send_modify(|all| {
-            match &standing {
+        self.statuses.send_modify(|all| {
+            match &status {
                 same if *same == all[index] => {}
-                Standing::Failed(cause) => tracing::warn!(
+                RegistrationStatus::Failed(cause) => tracing::warn!(
                     "not registered with the name server at {address}, and will keep trying: {}",
                     cause.escape_debug()
                 ),
                 _ => tracing::info!("registered with the name server at {address}"),
             }
-            all[index] = standing;
+            all[index] = status;
         });
     }
 }
 
-impl RouteSink for Uplinks {
+impl RouteSink for NamesrvClient {
     fn publish(&self, topics: &[(TopicName, TopicQueues)]) {
         self.backlog.publish(topics);
     }

@@ -23,7 +23,7 @@ pub(super) struct Batch {
 
 /// What one name server is owed.
 #[derive(Default)]
-struct Debt {
+struct PendingTopics {
     unsent: Topics,
     /// The last change that it has acknowledged; absent while it is not worth waiting for.
     acknowledged: Option<u64>,
@@ -32,7 +32,7 @@ struct Debt {
 struct State {
     topics: Topics,
     changes: u64,
-    debts: Vec<Debt>,
+    debts: Vec<PendingTopics>,
 }
 
 pub(super) struct Backlog {
@@ -43,7 +43,7 @@ pub(super) struct Backlog {
 
 impl Backlog {
     pub fn new(name_servers: usize) -> Backlog {
-        let debts = (0..name_servers).map(|_| Debt::default()).collect();
+        let debts = (0..name_servers).map(|_| PendingTopics::default()).collect();
         Backlog {
             state: Mutex::new(State { topics: Topics::new(), changes: 0, debts }),
             acknowledged: Condvar::new(),
@@ -94,7 +94,8 @@ impl Backlog {
     pub fn wait_until_acknowledged(&self) {
         let mut state = self.state.lock();
         let change = state.changes;
-        let is_behind = |debt: &Debt| debt.acknowledged.is_some_and(|known| known < change);
+        let is_behind =
+            |debt: &PendingTopics| debt.acknowledged.is_some_and(|known| known < change);
         let behind = |state: &mut State| state.debts.iter().any(is_behind);
         self.acknowledged.wait_while_until(&mut state, behind, Instant::now() + PATIENCE);
         for debt in state.debts.iter_mut().filter(|debt| is_behind(debt)) {

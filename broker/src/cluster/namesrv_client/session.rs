@@ -19,8 +19,8 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 
 use super::backlog::{Batch, Topics};
-use super::{Standing, Uplinks};
-use crate::front::remoting::orders::{LANES_FIELD, Subordinate};
+use super::{ClientSecurity, NamesrvClient, RegistrationStatus};
+use crate::cluster::command_channel::{CommandHandler, LANES_FIELD};
 use crate::model::{Lane, Timestamp, TopicName};
 use crate::route::{BrokerAddress, LocalEndpoint, TopicQueues};
 
@@ -48,31 +48,36 @@ enum Broken {
 
 /// Keeps the broker registered with name server number `index`, until it stops.
 pub(super) async fn keep_registered(
-    uplinks: Arc<Uplinks>,
-    subordinate: Arc<Subordinate>,
+    namesrv_client: Arc<NamesrvClient>,
+    handler: Arc<CommandHandler>,
+    security: Arc<ClientSecurity>,
     index: usize,
 ) {
-    while let Some(Err(cause)) = attempt(&uplinks, &subordinate, index).await {
-        uplinks.report(index, Standing::Failed(cause.to_string()));
-        uplinks.stop.run_until_cancelled(tokio::time::sleep(RECONNECT_PAUSE)).await;
+    while let Some(Err(cause)) = attempt(&namesrv_client, &handler, &security, index).await {
+        namesrv_client.report(index, RegistrationStatus::Failed(cause.to_string()));
+        namesrv_client.stop.run_until_cancelled(tokio::time::sleep(RECONNECT_PAUSE)).await;
     }
 }
 
 /// Ends with an error, or with nothing when the broker stops.
 async fn attempt(
-    uplinks: &Uplinks,
-    subordinate: &Arc<Subordinate>,
+    namesrv_client: &NamesrvClient,
+    handler: &Arc<CommandHandler>,
+    security: &ClientSecurity,
     index: usize,
 ) -> Option<Result<(), Broken>> {
-    let mut session =
-        match uplinks.stop.run_until_cancelled(Session::open(uplinks, subordinate, index)).await? {
-            Ok(session) => session,
-            Err(cause) => return Some(Err(cause.into())),
-        };
-    uplinks.connections.set(index, Some(session.client.clone()));
-    let outcome = uplinks.stop.run_until_cancelled(session.run()).await;
-    uplinks.connections.set(index, None);
-    uplinks.backlog.acknowledge(index, None);
+    let mut session = match namesrv_client
+        .stop
+        .run_until_cancelled(Session::open(namesrv_client, handler, security, index))
+        .await?
+    {
+        Ok(session) => session,
+        Err(cause) => return Some(Err(cause.into())),
+    };
+    namesrv_client.connections.set(index, Some(session.client.clone()));
+    let outcome = namesrv_client.stop.run_until_cancelled(session.run()).await;
+    namesrv_client.connections.set(index, None);
+    namesrv_client.backlog.acknowledge(index, None);
     if let (None, Some(address)) = (&outcome, session.registered_at.take()) {
         _ = timeout(FAREWELL_TIMEOUT, session.unregister(&address)).await;
     }
@@ -80,8 +85,9 @@ async fn attempt(
 }
 
 struct Session<'a> {
-    uplinks: &'a Uplinks,
-    subordinate: &'a Subordinate,
+    namesrv_client: &'a NamesrvClient,
+    handler: &'a CommandHandler,
+    security: &'a ClientSecurity,
     index: usize,
     client: Client,
     /// The credentials that the name server last accepted.
@@ -96,16 +102,17 @@ struct Session<'a> {
 
 impl<'a> Session<'a> {
     async fn open(
-        uplinks: &'a Uplinks,
-        subordinate: &'a Arc<Subordinate>,
+        namesrv_client: &'a NamesrvClient,
+        handler: &'a Arc<CommandHandler>,
+        security: &'a ClientSecurity,
         index: usize,
     ) -> io::Result<Session<'a>> {
-        let stream =
-            timeout(CONNECT_TIMEOUT, TcpStream::connect(&uplinks.addresses[index])).await??;
+        let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(&namesrv_client.addresses[index]))
+            .await??;
         stream.set_nodelay(true)?;
         let local = stream.local_addr()?.ip();
         let config = Config { idle_timeout: None, ..Config::default() };
-        let (client, mut orders) = match &subordinate.transport.connector {
+        let (client, mut orders) = match &security.tls {
             Some(tls) => {
                 let handshake = tls.connect(stream.peer_addr()?.ip().into(), stream);
                 let stream = timeout(CONNECT_TIMEOUT, handshake).await?.map_err(|cause| {
@@ -115,16 +122,19 @@ impl<'a> Session<'a> {
             }
             None => Client::over(stream, config),
         };
-        let (tasks, obeying) = (uplinks.tasks.clone(), Arc::clone(subordinate));
-        uplinks.tasks.spawn(uplinks.stop.clone().run_until_cancelled_owned(async move {
-            while let Some(order) = orders.recv().await {
-                tasks.spawn(Arc::clone(&obeying).obey(order));
-            }
-        }));
+        let (tasks, obeying) = (namesrv_client.tasks.clone(), Arc::clone(handler));
+        namesrv_client.tasks.spawn(namesrv_client.stop.clone().run_until_cancelled_owned(
+            async move {
+                while let Some(order) = orders.recv().await {
+                    tasks.spawn(Arc::clone(&obeying).execute(order));
+                }
+            },
+        ));
         let Timestamp(timestamp) = Timestamp::by_system_clock();
         Ok(Session {
-            uplinks,
-            subordinate,
+            namesrv_client,
+            handler,
+            security,
             index,
             accepted: None,
             answers_to_it: None,
@@ -136,29 +146,32 @@ impl<'a> Session<'a> {
     }
 
     async fn run(&mut self) -> Result<(), Broken> {
-        let (uplinks, index) = (self.uplinks, self.index);
-        self.send_changes(uplinks.backlog.begin(index)).await?;
-        uplinks.report(index, Standing::Registered { governs: self.answers_to_it == Some(true) });
-        if uplinks.is_ungoverned() {
-            self.subordinate.broker.own_policy()?;
+        let (namesrv_client, index) = (self.namesrv_client, self.index);
+        self.send_changes(namesrv_client.backlog.begin(index)).await?;
+        namesrv_client.report(
+            index,
+            RegistrationStatus::Registered { governs: self.answers_to_it == Some(true) },
+        );
+        if namesrv_client.is_ungoverned() {
+            self.handler.broker.own_policy()?;
         }
         if self.answers_to_it == Some(false) {
-            let (address, cause) = (&uplinks.addresses[index], Subordinate::UNGUARDED);
+            let (address, cause) = (&namesrv_client.addresses[index], CommandHandler::UNGUARDED);
             tracing::warn!(
                 "this broker is only routed to by the name server at {address}: {cause}"
             );
         }
-        if uplinks.host.is_loopback() && !self.local.is_loopback() {
+        if namesrv_client.host.is_loopback() && !self.local.is_loopback() {
             tracing::warn!(
                 "this broker listens on {}, where only its own machine reaches it; to serve others, start it with --host 0.0.0.0",
-                uplinks.host
+                namesrv_client.host
             );
         }
         let mut period = tokio::time::interval_at(Instant::now() + PERIOD, PERIOD);
         loop {
             tokio::select! {
-                batch = uplinks.backlog.next(index) => self.send_changes(batch).await?,
-                _ = period.tick() => self.register(&uplinks.backlog.all(), false).await?,
+                batch = namesrv_client.backlog.next(index) => self.send_changes(batch).await?,
+                _ = period.tick() => self.register(&namesrv_client.backlog.all(), false).await?,
                 _ = self.client.closed() => return Err(CallError::Closed.into()),
             }
         }
@@ -171,12 +184,12 @@ impl<'a> Session<'a> {
             Err(Broken::Call(CallError::Refused {
                 code: ResponseCode::ILLEGAL_OPERATION, ..
             })) => {
-                topics.extend(self.uplinks.backlog.all());
+                topics.extend(self.namesrv_client.backlog.all());
                 self.register(&topics, true).await?;
             }
             outcome => outcome?,
         }
-        self.uplinks.backlog.acknowledge(self.index, Some(change));
+        self.namesrv_client.backlog.acknowledge(self.index, Some(change));
         Ok(())
     }
 
@@ -186,9 +199,10 @@ impl<'a> Session<'a> {
         if topics.is_empty() {
             return Ok(());
         }
-        let Uplinks { broker, .. } = self.uplinks;
+        let NamesrvClient { broker, .. } = self.namesrv_client;
         let lanes = self.lanes();
-        let address = lanes[&Lane::NORMAL].clone().or_at(LocalEndpoint::At(self.local)).to_string();
+        let address =
+            lanes[&Lane::NORMAL].clone().resolve(LocalEndpoint::At(self.local)).to_string();
         let lanes = [(LANES_FIELD, serde_json::to_string(&lanes)?)];
         for topics in Vec::from_iter(topics).chunks(TOPICS_PER_REQUEST) {
             self.version.counter += i64::from(changed);
@@ -205,7 +219,7 @@ impl<'a> Session<'a> {
             };
             let request = Request::new(RequestCode::REGISTER_BROKER).fields((header, &lanes));
             let reply = self.call(request.body(&body)).await?;
-            self.answers_to_it = self.subordinate.answers_to(&reply);
+            self.answers_to_it = self.handler.answers_to(&reply);
         }
         // Apache would take the closing of this connection for the end of the old address only.
         match self.registered_at.replace(address.clone()) {
@@ -216,8 +230,8 @@ impl<'a> Session<'a> {
 
     /// A broker that listens on one address can be reached only there.
     fn lanes(&self) -> BTreeMap<Lane, BrokerAddress> {
-        let Uplinks { advertiser, host, .. } = self.uplinks;
-        let mut lanes = advertiser.places();
+        let NamesrvClient { advertiser, host, .. } = self.namesrv_client;
+        let mut lanes = advertiser.addresses();
         for place in lanes.values_mut().filter(|_| !host.is_unspecified()) {
             place.host.get_or_insert_with(|| host.to_string());
         }
@@ -225,7 +239,7 @@ impl<'a> Session<'a> {
     }
 
     async fn unregister(&mut self, address: &str) -> Result<(), CallError> {
-        let Uplinks { broker, .. } = self.uplinks;
+        let NamesrvClient { broker, .. } = self.namesrv_client;
         let request = Request::new(RequestCode::UNREGISTER_BROKER).fields(BrokerRequest {
             cluster_name: &broker.cluster,
             broker_name: &broker.name,
@@ -240,8 +254,13 @@ impl<'a> Session<'a> {
         &mut self,
         request: Request<impl ToFields + Clone, impl Body + Clone>,
     ) -> Result<Command<'static>, CallError> {
-        let mut candidates =
-            self.accepted.take().into_iter().chain(self.subordinate.credentials()).peekable();
+        let mut candidates = self
+            .accepted
+            .take()
+            .into_iter()
+            .chain((self.security.admin_accounts)())
+            .chain(self.security.token.clone())
+            .peekable();
         while let Some(credentials) = candidates.next() {
             let reply =
                 self.client.with_credentials(credentials.clone()).call(request.clone()).await?;

@@ -7,19 +7,17 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use graymq_remoting::client::Incoming;
 use graymq_remoting::connection::{CallError, Peer};
-use graymq_remoting::signature::Credentials;
 use graymq_remoting::{Command, Reply, Request, RequestCode, ResponseCode};
 
-use super::Transport;
-use crate::admin::{self, Courier, Error, Kind};
+use crate::admin::{self, BrokerChannel, Error, Kind};
 use crate::core::Broker;
 
 /// The field of a registration in which a broker lists its lanes' ports, as JSON. Apache's name
 /// server passes it over.
-pub(super) const LANES_FIELD: &str = "graymqLanes";
+pub(crate) const LANES_FIELD: &str = "graymqLanes";
 /// The field, in its orders and its replies to registrations, in which a name server says whether
 /// it lets only those register and operate who know a secret.
-pub(super) const GUARDED_FIELD: &str = "graymqGuarded";
+pub(crate) const GUARDED_FIELD: &str = "graymqGuarded";
 
 /// Far from Apache's codes.
 const ORDER: RequestCode = RequestCode(29_001);
@@ -28,12 +26,12 @@ const NAME_FIELD: &str = "order";
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A name server's end.
-pub(super) struct Downlink {
+pub(crate) struct CommandSender {
     pub peer: Peer,
     pub guarded: bool,
 }
 
-impl Courier for Downlink {
+impl BrokerChannel for CommandSender {
     fn deliver(
         &self,
         order: &'static str,
@@ -60,29 +58,21 @@ impl Courier for Downlink {
 }
 
 /// A broker's end.
-pub(crate) struct Subordinate {
+pub(crate) struct CommandHandler {
     pub broker: Arc<Broker>,
-    pub transport: Arc<Transport>,
-    /// The keys that stand for its HTTP token.
-    pub token: Option<Credentials>,
     /// Whether it is guarded, which a name server that anybody can operate would make pointless.
     pub guarded: bool,
 }
 
-impl Subordinate {
+impl CommandHandler {
     pub(super) const UNGUARDED: &str = "it has a token or access control and the name server has neither, so it takes no flags or commands from there; start the name server with --http-token";
-
-    /// All that it could sign with. Accounts change while it runs.
-    pub(super) fn credentials(&self) -> Vec<Credentials> {
-        self.transport.admins().into_iter().chain(self.token.clone()).collect()
-    }
 
     /// Whether the broker takes orders from the sender of `command`, if that gives any.
     pub(super) fn answers_to(&self, command: &Command<'_>) -> Option<bool> {
         command.fields.get(GUARDED_FIELD).map(|guarded| guarded == "true" || !self.guarded)
     }
 
-    pub(super) async fn obey(self: Arc<Self>, incoming: Incoming) {
+    pub(super) async fn execute(self: Arc<Self>, incoming: Incoming) {
         let request = &incoming.request;
         if request.code() != ORDER {
             let cause =
@@ -93,7 +83,7 @@ impl Subordinate {
             return incoming.reply(Reply::error(ResponseCode::NO_PERMISSION, Self::UNGUARDED));
         }
         let name = request.fields.get(NAME_FIELD).unwrap_or_default();
-        let answer = admin::obey(&self.broker, name, &request.body).await;
+        let answer = admin::execute(&self.broker, name, &request.body).await;
         incoming.reply(Reply::success().body(answer));
     }
 }

@@ -13,15 +13,15 @@ use tokio_rustls::rustls::server::danger::ClientCertVerifier;
 use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::server::TlsStream;
 
-use super::TlsError;
-use super::pem::PemFile;
+use super::error::TlsError;
+use super::pem_file::PemFile;
 use crate::config::{ClientAuth, Settings, TlsMode};
 
 /// The first byte of a handshake. No frame begins with it, as it would be over the size limit.
-pub(in crate::front::remoting) const HANDSHAKE: u8 = 0x16;
+pub(crate) const HANDSHAKE: u8 = 0x16;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(in crate::front::remoting) struct Tls {
+pub(crate) struct Tls {
     /// Whether plain connections are refused.
     pub is_enforced: bool,
     provider: Arc<CryptoProvider>,

@@ -14,14 +14,14 @@ use crate::storage::{Change, Metadata, Table};
 
 const KEY: &str = "brokers";
 
-pub(crate) struct Roll {
+pub(crate) struct KnownBrokers {
     metadata: Arc<dyn Metadata>,
     names: Mutex<BTreeSet<String>>,
 }
 
-impl Roll {
-    pub(super) fn load(metadata: Arc<dyn Metadata>) -> Result<Roll, Error> {
-        Ok(Roll { names: Mutex::new(metadata.load_state(KEY)?), metadata })
+impl KnownBrokers {
+    pub(super) fn load(metadata: Arc<dyn Metadata>) -> Result<KnownBrokers, Error> {
+        Ok(KnownBrokers { names: Mutex::new(metadata.load_state(KEY)?), metadata })
     }
 
     pub fn names(&self) -> BTreeSet<String> {

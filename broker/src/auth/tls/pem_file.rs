@@ -8,8 +8,8 @@ use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::sign::CertifiedKey;
 use tokio_rustls::rustls::{InconsistentKeys, RootCertStore};
 
-use super::TlsError;
-use crate::auth::tls::pem;
+use super::error::TlsError;
+use super::pem;
 
 /// A file, and the key of the settings that names it.
 #[derive(Clone, Copy)]

@@ -5,15 +5,13 @@ use std::sync::Arc;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::sign::SingleCertAndKey;
 
-use super::TlsError;
-use super::pem::PemFile;
-use crate::auth::tls::Check;
+use super::error::TlsError;
+use super::pem_file::PemFile;
+use super::verify::ServerCheck;
 use crate::config::{Settings, TlsMode};
 
 /// Reads the files that the settings name. There is nothing while connections are to be plain.
-pub(in crate::front::remoting) fn connector(
-    settings: &Settings,
-) -> Result<Option<TlsConnector>, TlsError> {
+pub(crate) fn connector(settings: &Settings) -> Result<Option<TlsConnector>, TlsError> {
     if settings.namesrv_addr.is_empty() {
         return Ok(None);
     }
@@ -27,7 +25,7 @@ pub(in crate::front::remoting) fn connector(
     }
     let check = match (settings.tls_verify_servers, &settings.tls_client_trust_path) {
         (true, Some(file)) => {
-            Check::Issuer(PemFile("tls.client.trustCertPath", file).authorities()?)
+            ServerCheck::Issuer(PemFile("tls.client.trustCertPath", file).authorities()?)
         }
         (true, None) => {
             return Err(TlsError::Settings("tls.client.authServer needs tls.client.trustCertPath"));
@@ -36,9 +34,9 @@ pub(in crate::front::remoting) fn connector(
             tracing::warn!(
                 "tls.client.trustCertPath checks nobody without tls.client.authServer=true"
             );
-            Check::Nothing
+            ServerCheck::Nothing
         }
-        (false, None) => Check::Nothing,
+        (false, None) => ServerCheck::Nothing,
     };
     let builder = check.client()?;
     let config = match (&settings.tls_client_cert_path, &settings.tls_client_key_path) {
