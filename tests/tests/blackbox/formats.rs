@@ -1,29 +1,17 @@
 //! Opens the data folders in `tests/fixtures`, which earlier releases wrote and nobody makes again.
 
 use std::fs;
-use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use graymq_remoting::messages::{Decision, EndTransactionRequest, KvReply, KvRequest, PopRequest};
 use graymq_remoting::{Request, RequestCode};
 use tempfile::TempDir;
 
-use crate::support::{Server, assert_contains, bodies, graymq, run};
+use crate::support::{Server, assert_contains, bodies, copy_of_fixture, graymq, run};
 
 const DAY: u64 = 24 * 60 * 60;
 /// 2100-01-01, in seconds since the Unix epoch.
 const LAST_TIMER: u64 = 4_102_444_800;
-
-fn copy_of(fixture: &str) -> TempDir {
-    let original = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(fixture);
-    let copy = tempfile::tempdir().unwrap();
-    fs::copy(original.join("meta.redb"), copy.path().join("meta.redb")).unwrap();
-    fs::create_dir(copy.path().join("log")).unwrap();
-    for file in fs::read_dir(original.join("log")).unwrap().map(Result::unwrap) {
-        fs::copy(file.path(), copy.path().join("log").join(file.file_name())).unwrap();
-    }
-    copy
-}
 
 /// Serves `data`, and lets nothing in it expire, however old it has become.
 async fn serve(data: &TempDir) -> Server {
@@ -43,7 +31,7 @@ fn orders(numbers: impl Iterator<Item = u32>) -> Vec<String> {
 #[tokio::test]
 async fn format_1_has_its_topics_messages_and_keys_with_or_without_its_indexes() {
     for keeps_indexes in [true, false] {
-        let data = copy_of("format-1");
+        let data = copy_of_fixture("format-1");
         let report = run(graymq().args(["store", "check", "--data"]).arg(data.path()), 0);
         assert_contains(&report, "38 intact records");
         for file in fs::read_dir(data.path().join("log")).unwrap().map(Result::unwrap) {
@@ -72,7 +60,7 @@ async fn format_1_has_its_topics_messages_and_keys_with_or_without_its_indexes()
 
 #[tokio::test]
 async fn format_1_has_its_release_where_it_was() {
-    let data = copy_of("format-1");
+    let data = copy_of_fixture("format-1");
     let server = serve(&data).await;
     let old = server.wire("normal").await.join("old", "Billing", &[("Orders", "*")]).await;
     // The canary is away, and its claim keeps the even orders for it.
@@ -88,7 +76,7 @@ async fn format_1_has_its_release_where_it_was() {
 
 #[tokio::test]
 async fn format_1_has_its_timers_its_open_transaction_and_its_unacknowledged_pop() {
-    let data = copy_of("format-1");
+    let data = copy_of_fixture("format-1");
     let server = serve(&data).await;
     let wire = server.wire("normal").await;
     let advance = |seconds: u64| server.json(&["clock", "advance", &format!("{seconds}s")]);

@@ -23,6 +23,8 @@ mod lanes;
 #[cfg(target_os = "linux")]
 mod limits;
 mod metrics;
+#[cfg(unix)]
+mod pins;
 mod pop;
 mod reset;
 mod restarts;

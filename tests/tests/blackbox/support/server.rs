@@ -9,9 +9,14 @@ use tempfile::TempDir;
 
 use super::{PATIENCE, Wire, eventually};
 
+/// The variable that names another binary to run, whose answers are to be pinned.
+pub const RECORD_WITH: &str = "GRAYMQ_RECORD_WITH";
+
 /// The binary, untouched by the settings of whoever runs the tests.
 pub fn graymq() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_graymq-under-test"));
+    let built = env!("CARGO_BIN_EXE_graymq-under-test");
+    let binary = std::env::var_os(RECORD_WITH).unwrap_or(built.into());
+    let mut command = Command::new(binary);
     for name in [
         "GRAYMQ_SERVER",
         "GRAYMQ_TOKEN",

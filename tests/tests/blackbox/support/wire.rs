@@ -184,8 +184,13 @@ impl Wire {
     }
 
     pub async fn join(self, client: &str, group: &str, subscriptions: &[(&str, &str)]) -> Member {
-        self.beat(&Wire::heartbeat(client, group, subscriptions)).await;
-        Member { wire: self, group: group.to_owned() }
+        self.join_with(&Wire::heartbeat(client, group, subscriptions)).await
+    }
+
+    /// Joins the first group of `heartbeat`.
+    pub async fn join_with(self, heartbeat: &Heartbeat) -> Member {
+        self.beat(heartbeat).await;
+        Member { wire: self, group: heartbeat.consumers[0].group_name.clone() }
     }
 }
 
