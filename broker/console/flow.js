@@ -1,4 +1,4 @@
-// Draws how each topic of a group branches into its lanes, and what each queue owes them.
+// Draws how each topic of a group branches into its lanes, and the lag of each lane in each queue.
 
 import { element, plain } from "./dom.js";
 import { canariesOf, GRAY, NORMAL, RETRY_PREFIX } from "./names.js";
@@ -94,7 +94,7 @@ function isDropped(name, group) {
  */
 function branch(lane, read, topic) {
   const state = read
-    ? [`${number(read.owed)} owed`, read.waits_for && `; waits for ${waitText(read.waits_for)}`]
+    ? [`lag ${number(read.owed)}`, read.waits_for && `; waits for ${waitText(read.waits_for)}`]
     : "does not read it";
   return element(
     `li.${hue(lane)}${read ? "" : ".unread"}`,
@@ -113,9 +113,9 @@ function branch(lane, read, topic) {
  */
 function queueBox({ broker, queue, offset, end, owed }, topic) {
   const name = `${broker ? `${broker} ` : ""}q${queue}${topic && isGray(queue, topic) ? " gray" : ""}`;
-  const title = `Queue ${queue} owes ${count(owed, "message")}. The lane is at offset ${offset ?? "none"} of ${end}.`;
+  const title = `Queue ${queue} has a lag of ${count(owed, "message")}. The lane is at offset ${offset ?? "none"} of ${end}.`;
   return element(
-    owed > 0 ? "span.queue.owing" : "span.queue",
+    owed > 0 ? "span.queue.lagging" : "span.queue",
     { title },
     plain("small", name),
     number(owed),

@@ -29,7 +29,7 @@ export function laneTiles(group, actions) {
         "dl.figures",
         figure("Members", number(lane.members.length)),
         // A broadcasting group's members keep their own offsets.
-        figure("Owed", group.broadcasting ? "–" : number(lane.owed)),
+        figure("Lag", group.broadcasting ? "–" : number(lane.owed)),
         figure("Retries", group.broadcasting ? "–" : number(lane.waiting_retries)),
         figure("Messages/s", rate === undefined ? "–" : number(rate)),
       ),

@@ -74,8 +74,8 @@ export function setPercentage(topic, lane, rule) {
  * @param {string} group
  * @param {Lane} lane
  */
-export function promote(group, { lane, owed: owedAtFirst }) {
-  let most = owedAtFirst;
+export function promote(group, { lane, owed: lagAtFirst }) {
+  let most = lagAtFirst;
   confirm({
     title: `Promote ${lane} in ${group}`,
     text: "This waits up to a minute for the lane to drain, then turns its members normal without a restart. Until then, cancelling changes nothing.",
@@ -108,7 +108,7 @@ export function promote(group, { lane, owed: owedAtFirst }) {
         signal,
       );
       const ending = lane_ended ? `Lane ${lane} has ended.` : `Lane ${lane} goes on.`;
-      const left = undrained > 0 ? ` It was still owed ${count(undrained, "message")}.` : "";
+      const left = undrained > 0 ? ` It still had a lag of ${count(undrained, "message")}.` : "";
       return `Promoted ${count(promoted.length, "client")}. ${ending}${left} Redeploy on the normal port, or a restart may be ${lane} again.`;
     },
   });
@@ -152,7 +152,7 @@ export function forgetTopic(group, topic) {
     async run() {
       /** @type {{ skipped: number }} */
       const { skipped } = await call("DELETE", route`/groups/${group}/topics/${topic}`);
-      return `${group} has forgotten ${topic}, where it was owed ${count(skipped, "message")}.`;
+      return `${group} has forgotten ${topic}, and skipped ${count(skipped, "unconsumed message")}.`;
     },
   });
 }

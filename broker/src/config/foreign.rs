@@ -2,8 +2,10 @@
 //! `broker.conf` works as it is. One that asks for a protection is refused: starting without it
 //! would leave a door open that its owner believes shut.
 
+use super::error::ConfigError;
 use super::keys::{Change, KEYS, Key};
-use super::{ConfigError, fold, quoted};
+use crate::model::excerpt;
+use crate::model::words::fold;
 
 /// A security key of Apache's that graymq cannot honour.
 struct Guard {
@@ -103,7 +105,7 @@ pub(super) fn pass_over(key: &str, value: &str) -> Result<String, ConfigError> {
     } else {
         "graymq has no such key".to_owned()
     };
-    Ok(format!("{} is ignored: {why}", quoted(key)))
+    Ok(format!("{} is ignored: {why}", excerpt(key)))
 }
 
 /// Whether `key` would do something, or be refused, if it were set.

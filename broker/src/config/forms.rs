@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::quoted;
 use super::values::Credentials;
+use crate::model::{HIDDEN, excerpt};
 
 /// A century: longer than any useful span, and safe to add to a clock's reading.
 const MAX_SPAN_SECONDS: u64 = 36_500 * 86_400;
@@ -23,7 +23,7 @@ pub(super) trait Form<T> {
 }
 
 fn expected(what: impl Display, text: &str) -> String {
-    format!("expected {what}, found {}", quoted(text))
+    format!("expected {what}, found {}", excerpt(text))
 }
 
 /// `true` or `false`. Apache takes any other word for `false`, which would hide a mistake.
@@ -237,7 +237,7 @@ impl Form<Credentials> for User {
     }
 
     fn show(&self, _: &Credentials) -> String {
-        "******".to_owned()
+        HIDDEN.to_owned()
     }
 }
 

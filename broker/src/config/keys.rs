@@ -4,14 +4,13 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::fold;
 use super::forms::{
     Address, BrokerId, Capped, DelayLevels, Folder, Form, Host, HostAndPort, List, Name, Optional,
     Span, Switch, User, Whole, Word,
 };
-use super::values::{
-    ClientAuth, Credentials, FlushDiskType, GrayQueueRouting, RequestMode, TlsMode,
-};
+use super::values::{ClientAuth, Credentials, FlushDiskType, RequestMode, TlsMode};
+use crate::model::GrayQueueRouting;
+use crate::model::words::fold;
 
 const KIB: u64 = 1024;
 const MIB: u64 = 1024 * KIB;

@@ -22,7 +22,10 @@ pub use self::error::{ConfigError, Warning};
 pub(crate) use self::keys::MAX_QUEUES;
 pub use self::keys::Settings;
 use self::keys::{Change, KEYS, Key};
-pub use self::values::{ClientAuth, FlushDiskType, GrayQueueRouting, RequestMode, TlsMode};
+pub use self::values::{ClientAuth, FlushDiskType, RequestMode, TlsMode};
+pub use crate::model::GrayQueueRouting;
+use crate::model::excerpt;
+pub(crate) use crate::model::words::fold;
 
 /// The largest settings file. One with every key of Apache's and a comment on each is under 100 KiB.
 pub(crate) const MAX_FILE_BYTES: u64 = 1024 * 1024;
@@ -123,7 +126,7 @@ impl Settings {
                 Applied::Ignored { reason } => reason,
                 Applied::Known => match earlier.insert(fold(&key), (line, value.clone())) {
                     Some((line, old)) if old != value => {
-                        format!("{} replaces the value on line {line}", quoted(&key))
+                        format!("{} replaces the value on line {line}", excerpt(&key))
                     }
                     _ => continue,
                 },
@@ -139,21 +142,4 @@ impl Settings {
 /// The keys and values in text that has the form of a `broker.conf`.
 pub(crate) fn properties(text: &str) -> Vec<(String, String)> {
     broker_conf::parse(text).into_iter().map(|Assignment { key, value, .. }| (key, value)).collect()
-}
-
-/// The form in which names are compared, so that `broker_name` and `BROKERNAME` are `brokerName`.
-pub(crate) fn fold(name: &str) -> String {
-    name.trim()
-        .chars()
-        .filter(|c| !matches!(c, '_' | '-'))
-        .map(|c| c.to_ascii_lowercase())
-        .collect()
-}
-
-/// A user's text for a message: in quotes, escaped, and cut short if it is long.
-fn quoted(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((end, _)) => format!("{:?}...", &text[..end]),
-        None => format!("{text:?}"),
-    }
 }

@@ -6,6 +6,14 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, GB18030, UTF_8, UTF_16BE, UTF_16LE};
 
+/// The cause with which every reader refuses a value that [`is_undecodable`].
+pub(crate) const UNDECODABLE: &str = "the text is not valid UTF-8; save the file as UTF-8";
+
+/// Whether [`decode`] met bytes in this part of a file that it could not decode.
+pub(crate) fn is_undecodable(text: &str) -> bool {
+    text.contains(char::REPLACEMENT_CHARACTER)
+}
+
 /// Reads and [`decode`]s a file. It stops at `max_bytes`, so an endless file is refused at once.
 pub(crate) fn read(file: &Path, max_bytes: u64) -> io::Result<String> {
     let mut bytes = Vec::new();

@@ -3,7 +3,8 @@
 use toml::de::{DeTable, DeValue};
 
 use super::keys::Key;
-use super::{Assignment, ConfigError, foreign, quoted};
+use super::{Assignment, ConfigError, foreign};
+use crate::model::excerpt;
 
 /// A fault and its line.
 type Fault = (usize, ConfigError);
@@ -37,7 +38,7 @@ impl Reader {
             let name = name.get_ref();
             // Passing over `aclEnable` under a `[broker]` heading would leave the broker open.
             if !prefix.is_empty() && foreign::matters(name) {
-                let cause = format!("{} must come before any [table] heading", quoted(name));
+                let cause = format!("{} must come before any [table] heading", excerpt(name));
                 return Err((line, ConfigError::Toml(cause)));
             }
             let key = format!("{prefix}{name}");

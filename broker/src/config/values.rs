@@ -1,41 +1,10 @@
 //! The types of settings that are more than a number or a text.
 
 use std::fmt;
-use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::{fold, quoted};
-
-/// Writes each variant as its word, and reads that word however it is [spelt](fold).
-macro_rules! words {
-    ($type:ident { $($variant:ident = $word:literal),+ }) => {
-        impl FromStr for $type {
-            type Err = String;
-
-            fn from_str(text: &str) -> Result<Self, String> {
-                choose(text, &[$(($word, Self::$variant)),+])
-            }
-        }
-
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(match self {
-                    $(Self::$variant => $word,)+
-                })
-            }
-        }
-    };
-}
-
-fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let chosen = choices.iter().find(|(word, _)| fold(word) == fold(text));
-    chosen.map(|&(_, value)| value).ok_or_else(|| {
-        let mut words: Vec<_> = choices.iter().map(|&(word, _)| word).collect();
-        let last = words.pop().unwrap_or_default();
-        format!("expected {} or {last}, found {}", words.join(", "), quoted(text))
-    })
-}
+use crate::model::words::words;
 
 /// When a send is acknowledged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,19 +16,6 @@ pub enum FlushDiskType {
 }
 
 words!(FlushDiskType { Async = "ASYNC_FLUSH", Sync = "SYNC_FLUSH" });
-
-/// Who decides what goes into a topic's gray queues.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum GrayQueueRouting {
-    /// The broker moves an unmarked message out of a gray queue.
-    #[default]
-    Broker,
-    /// The producer's choice of a gray queue marks the message.
-    Client,
-}
-
-words!(GrayQueueRouting { Broker = "broker", Client = "client" });
 
 /// How consumers read a topic if they leave the choice to the broker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

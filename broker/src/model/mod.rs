@@ -1,15 +1,20 @@
 //! The vocabulary that every layer shares: names, lanes, queues and time, each as its own type.
 
+mod gray_queue_routing;
 mod lane;
 mod names;
 pub(crate) mod property;
+mod quoting;
 mod time;
+pub(crate) mod words;
 
 use std::fmt;
 
+pub use gray_queue_routing::GrayQueueRouting;
 pub(crate) use graymq_commitlog::{LogPosition, QueueOffset};
 pub(crate) use lane::Lane;
-pub(crate) use names::{ClientId, GroupName, NameError, RETRY_PREFIX, TopicName, excerpt};
+pub(crate) use names::{ClientId, GroupName, NameError, RETRY_PREFIX, TopicName};
+pub(crate) use quoting::{HIDDEN, excerpt, hide_secrets};
 use serde::{Deserialize, Serialize};
 pub(crate) use time::{Now, Timestamp};
 

@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::quoting::excerpt;
+
 pub(crate) const RETRY_PREFIX: &str = "%RETRY%";
 const DEAD_LETTER_PREFIX: &str = "%DLQ%";
 
@@ -29,14 +31,6 @@ pub(crate) enum NameError {
     TooLong { kind: &'static str, excerpt: String, length: usize, limit: usize },
     #[error("the {kind} {excerpt} contains {found:?}; use only {allowed}")]
     Character { kind: &'static str, excerpt: String, found: char, allowed: &'static str },
-}
-
-/// The start of a user's text, quoted and escaped, for use in a message.
-pub(crate) fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(64) {
-        Some((cut, _)) => format!("{:?}...", &text[..cut]),
-        None => format!("{text:?}"),
-    }
 }
 
 /// What one kind of name may look like.

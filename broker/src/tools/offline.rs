@@ -21,15 +21,15 @@ pub(crate) struct Inspection {
     pub log: Range<LogPosition>,
     /// How many intact records the log has.
     pub records: u64,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<StoreProblem>,
     /// Damage that earlier repairs have noted.
     pub lost: Vec<Range<LogPosition>>,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub(crate) enum Finding {
-    /// A stretch of the log with no valid record.
+pub(crate) enum StoreProblem {
+    /// A range of the log with no valid record.
     Damage(Range<LogPosition>),
     /// What a crash left of an append.
     UnfinishedAppend(Range<LogPosition>),
@@ -56,26 +56,32 @@ pub(crate) fn repair(folder: &Path, progress: impl FnMut(Progress)) -> Result<In
     Ok(inspection(graymq_commitlog::repair(folder, progress)?, metadata))
 }
 
-fn inspection(report: Report, metadata: Option<Finding>) -> Inspection {
+fn inspection(report: Report, metadata: Option<StoreProblem>) -> Inspection {
     let Report { log, records, findings: found, lost, .. } = report;
     let count = found.rebuilt_indexes;
-    let findings = (found.skipped.into_iter().map(Finding::Damage))
-        .chain(found.cut.into_iter().map(Finding::UnfinishedAppend))
-        .chain((count > 0).then_some(Finding::Indexes { count }))
-        .chain(found.manifest_repaired.then_some(Finding::Manifest))
-        .chain(metadata);
-    Inspection { log, records, findings: findings.collect(), lost }
+    let mut findings: Vec<_> = found.skipped.into_iter().map(StoreProblem::Damage).collect();
+    findings.extend(found.cut.into_iter().map(StoreProblem::UnfinishedAppend));
+    if count > 0 {
+        findings.push(StoreProblem::Indexes { count });
+    }
+    if found.manifest_repaired {
+        findings.push(StoreProblem::Manifest);
+    }
+    if let Some(finding) = metadata {
+        findings.push(finding);
+    }
+    Inspection { log, records, findings, lost }
 }
 
-fn check_metadata(folder: &Path) -> Result<Option<Finding>, Error> {
+fn check_metadata(folder: &Path) -> Result<Option<StoreProblem>, Error> {
     match load_metadata(folder) {
         Ok(()) => Ok(None),
         Err(newer @ Error::Metadata(MetadataError::NewerFormat { .. })) => Err(newer),
-        Err(error) => Ok(Some(Finding::Metadata { problem: error.to_string() })),
+        Err(error) => Ok(Some(StoreProblem::Metadata { problem: error.to_string() })),
     }
 }
 
-/// Opens a server on a copy of the metadata, which proves every value by the code that reads it.
+/// Opens a server on a copy of the metadata, so that the real code parses every value.
 fn load_metadata(folder: &Path) -> Result<(), Error> {
     let settings = Settings::default();
     let storage = Storage { metadata: metadata_copy(folder)?, ..in_memory(&settings)? };
@@ -102,7 +108,9 @@ mod tests {
                 .write(&[change])
                 .unwrap();
             let findings = check(folder.path(), drop).unwrap().findings;
-            let [Finding::Metadata { problem }] = &findings[..] else { panic!("{findings:?}") };
+            let [StoreProblem::Metadata { problem }] = &findings[..] else {
+                panic!("{findings:?}")
+            };
             assert!(problem.contains("\"17\"") && problem.contains(table.name()), "{problem}");
         }
     }

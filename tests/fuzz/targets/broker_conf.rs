@@ -5,6 +5,9 @@
 #[expect(dead_code, unused_imports, reason = "the broker uses more of the module")]
 #[path = "../../../broker/src/config/mod.rs"]
 mod config;
+#[expect(dead_code, unused_imports, reason = "the broker uses more of the module")]
+#[path = "../../../broker/src/model/mod.rs"]
+mod model;
 
 use std::fs;
 

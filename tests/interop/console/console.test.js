@@ -63,7 +63,7 @@ test("a release is watched, refused, rolled back and promoted", async (t) => {
   await faulty.stop();
   await shows(figure(page, "gray", "Members"), "0");
   await broker.call("POST", "/topics/Orders/messages", { body: "left behind", tag: "paid" });
-  await shows(figure(page, "gray", "Owed"), "1");
+  await shows(figure(page, "gray", "Lag"), "1");
   await press(page, "Roll back");
   await confirm(page, "Roll back");
   await sees(page.getByRole("status"), "normal takes over 1 message");
@@ -81,7 +81,7 @@ test("a release is watched, refused, rolled back and promoted", async (t) => {
 
   // While pulls fail, the lane cannot drain.
   await broker.call("POST", "/faults", { requests: "pull", effect: { code: 1 }, topic: "Orders" });
-  await until("a message stays owed", async () => {
+  await until("a message stays unconsumed", async () => {
     await broker.call("POST", "/topics/Orders/messages", { body: "to drain" });
     return (await broker.call("GET", "/groups/Billing")).lanes[1].owed > 8;
   });
@@ -129,7 +129,7 @@ test("a topic that a release dropped is forgotten", async (t) => {
   assert.equal(await page.getByRole("button", { name: "Forget" }).count(), 1);
   await press(page, "Forget: Refunds");
   await confirm(page, "Forget");
-  await sees(page.getByRole("status"), "where it was owed 1 message");
+  await sees(page.getByRole("status"), "and skipped 1 unconsumed message");
   await sees(page, "No canary");
 });
 

@@ -202,7 +202,7 @@ async fn a_topic_that_a_release_dropped_is_forgotten_as_the_doctor_advises() {
     new.send("U", "unwanted", &[]).await;
 
     assert_contains(&server.refused(&["doctor"]), &format!("`graymq {}`", forget.join(" ")));
-    assert_contains(&server.ctl(&forget), "where it was owed 1 message.");
+    assert_contains(&server.ctl(&forget), "and skipped 1 unconsumed message.");
     new.send("U", "later", &[]).await;
     server.ctl(&["doctor"]);
     server.ctl(&["wait", "G", "--drained"]);

@@ -33,6 +33,7 @@ mod run;
 #[cfg(target_os = "linux")]
 mod scale;
 mod scenarios;
+mod secrets;
 mod sending;
 mod serving;
 #[cfg(unix)]

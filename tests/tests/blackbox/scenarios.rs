@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::support::{assert_contains, graymq, run};
 
-const CAST: &str = r#"
+const CONSUMERS: &str = r#"
 topics = { Orders = 2 }
 consumers.old = { group = "G", subscribe = { Orders = "A" } }
 consumers.rival = { group = "G", subscribe = { Orders = "B" } }
@@ -41,7 +41,8 @@ fn the_published_schema_is_current() {
 
 #[test]
 fn each_kind_of_wrong_expectation_fails_and_says_what_is_so() {
-    let cast = CAST.replace(r#"lane = "gray""#, r#"lane = "gray", fails = { flaky = 1 }"#);
+    let consumers =
+        CONSUMERS.replace(r#"lane = "gray""#, r#"lane = "gray", fails = { flaky = 1 }"#);
     let steps = r#"
         { start = ["old", "canary"] },
         { send = { name = "plain", topic = "Orders", tag = "A", count = 2 } },
@@ -53,7 +54,7 @@ fn each_kind_of_wrong_expectation_fails_and_says_what_is_so() {
         ("{ expect.got.canary = [] }", "canary got 1 too many"),
         (r#"{ expect.got.canary = ["marked", "flaky"] }"#, "an `advance` step brings that closer"),
         ("{ expect.got.old = { min = 3, max = 9 } }", "old got 2 of the messages, not 3 to 9"),
-        ("{ expect.owed.gray = 1 }", "lane gray of G is owed 0, not 1"),
+        ("{ expect.owed.gray = 1 }", "lane gray of G has a lag of 0, not 1"),
         (r#"{ expect.doctor = ["stranded_backlog"] }"#, "the doctor finds []"),
         (r#"{ expect.dead_letters = "flaky" }"#, "the dead letters got 1 too few"),
         ("{ expect.missed = [] }", "everybody missed 1 too many"),
@@ -63,7 +64,7 @@ fn each_kind_of_wrong_expectation_fails_and_says_what_is_so() {
         (r#"{ rollback.refused = "strict" }"#, "refused, but not with \"strict\""),
         (r#"{ promote = { force = true, refused = "x" } }"#, "it was to be refused, and was not"),
     ] {
-        let printed = play(&format!("{cast}steps = [{steps},\n{last_steps}]"), 1);
+        let printed = play(&format!("{consumers}steps = [{steps},\n{last_steps}]"), 1);
         assert_contains(&printed, cause);
         assert_contains(&printed, "it.toml:11:");
         assert_contains(&printed, "    old got 2 of plain");
@@ -74,10 +75,10 @@ fn each_kind_of_wrong_expectation_fails_and_says_what_is_so() {
 fn a_loss_fails_a_scenario_unless_it_is_expected() {
     // The rival's tag replaces old's in their lane's table, so old's messages are skipped.
     let steps = r#"{ start = ["old", "rival"] }, { send = { name = "a", topic = "Orders", tag = "A", count = 2 } }"#;
-    let printed = play(&format!("{CAST}steps = [{steps}]"), 1);
+    let printed = play(&format!("{CONSUMERS}steps = [{steps}]"), 1);
     assert_contains(&printed, "a #1 was lost");
     assert_contains(&printed, "doctor: in lane normal of G, members overwrite");
-    play(&format!("{CAST}steps = [{steps}, {{ expect.lost = {{ min = 1, max = 2 }} }}]"), 0);
+    play(&format!("{CONSUMERS}steps = [{steps}, {{ expect.lost = {{ min = 1, max = 2 }} }}]"), 0);
 }
 
 #[test]
@@ -85,16 +86,16 @@ fn a_skip_is_a_loss_before_any_offset_has_passed_it() {
     // No pull is woken for these, so nothing is committed.
     let send = r#"send = { name = "a", topic = "Orders", tag = "A", queue = 0 }"#;
     assert_contains(
-        &play(&format!("{CAST}steps = [{{ start = ['old', 'rival'] }}, {{ {send} }}]"), 1),
+        &play(&format!("{CONSUMERS}steps = [{{ start = ['old', 'rival'] }}, {{ {send} }}]"), 1),
         "a #1 was lost",
     );
 
     let steps = r#"
         { start = ["old", "canary"] }, { kill = "canary" },
         { send = { name = "b", topic = "Orders", tag = "B", lane = "gray" } }"#;
-    assert_contains(&play(&format!("{CAST}steps = [{steps}]"), 0), "1 never consumed");
+    assert_contains(&play(&format!("{CONSUMERS}steps = [{steps}]"), 0), "1 never consumed");
     assert_contains(
-        &play(&format!("{CAST}steps = [{steps}, {{ rollback = {{}} }}]"), 1),
+        &play(&format!("{CONSUMERS}steps = [{steps}, {{ rollback = {{}} }}]"), 1),
         "b #1 was lost",
     );
 }
@@ -105,7 +106,7 @@ fn a_consumer_whose_every_pull_is_cut_off_fails_at_the_timeout() {
         { fault = { on = "pull", disconnect = true } }, { start = "old" },
         { send = { name = "a", topic = "Orders", tag = "A" } }, { expect.got.old = "a" }"#;
     assert_contains(
-        &play(&format!("timeout = '100ms'{CAST}steps = [{steps}]"), 1),
+        &play(&format!("timeout = '100ms'{CONSUMERS}steps = [{steps}]"), 1),
         "without progress",
     );
 }
@@ -113,11 +114,14 @@ fn a_consumer_whose_every_pull_is_cut_off_fails_at_the_timeout() {
 #[test]
 fn a_folder_runs_whole_and_its_report_holds_users_text_as_text() {
     let folder = tempfile::tempdir().unwrap();
-    let good = format!("description = \"<a> & \\u001b\"{CAST}steps = [{{ start = \"old\" }}]");
+    let good = format!("description = \"<a> & \\u001b\"{CONSUMERS}steps = [{{ start = \"old\" }}]");
     fs::write(folder.path().join("good.TOML"), format!("\u{feff}{}", good.replace('\n', "\r\n")))
         .unwrap();
-    fs::write(folder.path().join("misspelt.toml"), format!("{CAST}[[steps]]\n  strat = \"old\""))
-        .unwrap();
+    fs::write(
+        folder.path().join("misspelt.toml"),
+        format!("{CONSUMERS}[[steps]]\n  strat = \"old\""),
+    )
+    .unwrap();
     fs::write(folder.path().join("huge.toml"), "#".repeat(2 << 20)).unwrap();
     fs::write(folder.path().join("notes.txt"), "no scenario").unwrap();
 
@@ -125,13 +129,14 @@ fn a_folder_runs_whole_and_its_report_holds_users_text_as_text() {
         run(graymq().args(["test", ".", "--junit", "out/report.xml"]).current_dir(&folder), 1);
     assert_contains(
         &printed,
-        "misspelt.toml:7:3: unknown key \"strat\"; did you mean `start`?\n  7 |   strat = \"old\"\n        ^",
+        "misspelt.toml:7:3: unknown key \"strat\"; did you mean `start`?\n    |\n  7 |   strat = \"old\"\n    |   ^",
     );
     assert_contains(&printed, "limit of 1048576 bytes");
     assert_contains(&printed, "1 passed, 2 failed");
     let report = fs::read_to_string(folder.path().join("out/report.xml")).unwrap();
-    assert_contains(&report, "<testsuite name=\"graymq\" tests=\"3\" failures=\"2\"");
-    assert_contains(&report, "<testcase name=\"&lt;a&gt; &amp; \u{fffd}\"");
+    assert_contains(&report, "<testsuite name=\"graymq\" tests=\"3\"");
+    assert_eq!(report.matches("failures=\"2\"").count(), 2, "{report}");
+    assert_contains(&report, "<testcase name=\"&lt;a&gt; &amp; \"");
     assert_contains(&run(graymq().arg("test").arg(folder.path().join("out")), 1), "no .toml file");
 }
 

@@ -29,14 +29,15 @@ impl Meter {
         self.messages
     }
 
-    /// Counts messages that were asked for `since`, and have come `now`.
+    /// Counts `messages`, and records one latency: the time from `since` to `now`.
     pub fn record(&mut self, messages: u64, since: Instant, now: Instant) {
         self.micros.saturating_record(now.duration_since(since).as_micros() as u64);
         self.messages += messages;
         self.last = now;
     }
 
-    /// At a fixed `rate` each message stands for its whole interval, also the last.
+    /// At a fixed `rate`, the measured time is at least `messages / rate`, so that the last message
+    /// counts with its whole interval.
     pub fn measurement(&self, name: &'static str, rate: Option<u64>) -> Measurement {
         let least = rate.map_or(0.0, |rate| self.messages as f64 / rate as f64);
         let took = (self.last - self.began).max(Duration::from_secs_f64(least));

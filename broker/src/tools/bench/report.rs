@@ -44,6 +44,6 @@ pub(crate) struct Latency {
 #[derive(Debug, Serialize)]
 pub(crate) struct Failure {
     pub cause: String,
-    /// How many messages it struck, which may be none.
+    /// How many messages failed for this cause. It may be zero.
     pub messages: u64,
 }

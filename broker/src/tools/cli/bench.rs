@@ -9,11 +9,11 @@ use clap::{Args, Subcommand, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio_util::sync::CancellationToken;
 
-use super::output::{count, json, say, table};
+use super::output::{count, json, print_lines, table};
 use crate::sys::{allow_many_open_files, stop_signal};
-use crate::tools::bench::store::{self, RECORD_OVERHEAD_BYTES, Work};
+use crate::tools::bench::store::{self, RECORD_OVERHEAD_BYTES, StoreLoad};
 use crate::tools::bench::wire::{self, Amount, Load, MIN_BODY_BYTES, Mode};
-use crate::tools::bench::{Latency, Measurement, Onlooker, Report};
+use crate::tools::bench::{Latency, Measurement, Monitor, Report};
 
 const MAX_BODY_BYTES: i64 = 8 << 20;
 const MAX_MESSAGES: u64 = 1_000_000_000_000;
@@ -23,7 +23,7 @@ const DEFAULT_BYTES: usize = 512 << 20;
 #[derive(Args)]
 pub(super) struct Bench {
     #[command(subcommand)]
-    what: What,
+    benchmark: Benchmark,
     /// The size of a message's body
     #[arg(long, global = true, value_name = "BYTES", default_value_t = 1024, value_parser = value_parser!(u32).range(MIN_BODY_BYTES as i64..=MAX_BODY_BYTES))]
     size: u32,
@@ -33,7 +33,7 @@ pub(super) struct Bench {
 }
 
 #[derive(Subcommand)]
-enum What {
+enum Benchmark {
     /// Send messages, and time their acknowledgements
     Send {
         #[command(flatten)]
@@ -52,7 +52,7 @@ enum What {
     },
     /// Time messages from their sender to a waiting consumer, at 1,000 a second unless --rate is given
     Latency(Wire),
-    /// Measure the commit log on a disk, beside bare writes of the same bytes
+    /// Measure the commit log on a disk, and plain writes of the same bytes for comparison
     Store(Store),
 }
 
@@ -112,7 +112,7 @@ struct Store {
 impl Bench {
     pub fn run(self) -> anyhow::Result<()> {
         let style = ProgressStyle::with_template("{msg:20} {wide_bar} {percent:>3}%")?;
-        let onlooker = Onlooker {
+        let monitor = Monitor {
             progress: ProgressBar::no_length().with_style(style),
             interrupt: CancellationToken::new(),
         };
@@ -120,12 +120,12 @@ impl Bench {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.context("cannot start the runtime")?;
         let first_signal = runtime.block_on(async { stop_signal() })?;
-        runtime.spawn(stop_on_signals(first_signal, onlooker.clone()));
-        let report = runtime.block_on(self.what.measure(self.size as usize, &onlooker));
-        onlooker.progress.finish_and_clear();
+        runtime.spawn(stop_on_signals(first_signal, monitor.clone()));
+        let report = runtime.block_on(self.benchmark.measure(self.size as usize, &monitor));
+        monitor.progress.finish_and_clear();
 
         let report = report?;
-        say(if self.json { json(&report)? } else { describe(&report) });
+        print_lines(if self.json { json(&report)? } else { describe(&report) });
         let failures = report.failures.iter();
         let failures: Vec<String> = failures
             .map(|failure| format!("{} ({})", failure.cause, count(failure.messages, "message")))
@@ -135,35 +135,40 @@ impl Bench {
     }
 }
 
-/// The first signal ends the run in good order, which a stalled broker can hold up. A second ends it at once.
+/// The first signal stops the run and cleans up, which can hang on a stalled broker. The second
+/// exits at once.
 async fn stop_on_signals(
     first: impl Future<Output = ()>,
-    Onlooker { progress, interrupt }: Onlooker,
+    Monitor { progress, interrupt }: Monitor,
 ) -> io::Result<()> {
     first.await;
     let second = stop_signal()?;
     progress.finish_and_clear();
-    _ = writeln!(io::stderr(), "Removing what the benchmark made. Press Ctrl-C to leave it.");
+    _ = writeln!(
+        io::stderr(),
+        "Removing what the benchmark made. Press Ctrl-C again to exit without that."
+    );
     interrupt.cancel();
     second.await;
     std::process::exit(1)
 }
 
-impl What {
-    async fn measure(self, body_bytes: usize, onlooker: &Onlooker) -> anyhow::Result<Report> {
+impl Benchmark {
+    async fn measure(self, body_bytes: usize, monitor: &Monitor) -> anyhow::Result<Report> {
         let (wire, mode) = match self {
-            What::Send { wire, consume: false } => (wire, Mode::Send),
-            What::Send { wire, consume: true } => (wire, Mode::SendAndConsume),
-            What::Pull { wire, passes } => (wire, Mode::CatchUp { passes }),
-            What::Latency(wire) => {
+            Benchmark::Send { wire, consume: false } => (wire, Mode::Send),
+            Benchmark::Send { wire, consume: true } => (wire, Mode::SendAndConsume),
+            Benchmark::Pull { wire, passes } => (wire, Mode::CatchUp { passes }),
+            Benchmark::Latency(wire) => {
                 (Wire { rate: wire.rate.or(Some(1000)), ..wire }, Mode::SendAndConsume)
             }
-            What::Store(store) => {
-                let (work, onlooker) = (store.into_work(body_bytes), onlooker.clone());
-                return tokio::task::spawn_blocking(move || store::run(&work, &onlooker)).await?;
+            Benchmark::Store(store) => {
+                let load = store.into_load(body_bytes);
+                let monitor = monitor.clone();
+                return tokio::task::spawn_blocking(move || store::run(&load, &monitor)).await?;
             }
         };
-        wire::run(&wire.into_load(body_bytes, mode), onlooker).await
+        wire::run(&wire.into_load(body_bytes, mode), monitor).await
     }
 }
 
@@ -193,11 +198,11 @@ impl Wire {
 }
 
 impl Store {
-    fn into_work(self, body_bytes: usize) -> Work {
+    fn into_load(self, body_bytes: usize) -> StoreLoad {
         let Store { folder, count, writers, sync } = self;
         let most = if sync { 2000 * writers } else { u64::MAX };
         let messages = count.unwrap_or(default_count(body_bytes).min(most));
-        Work { parent: folder, body_bytes, messages, writers, sync }
+        StoreLoad { parent: folder, body_bytes, messages, writers, sync }
     }
 }
 
@@ -224,11 +229,10 @@ fn describe(report: &Report) -> String {
             [p50, p90, p99, p999, max].map(|micros| format!("{:.3}", micros as f64 / 1000.0));
         Some([measurement.name.to_owned(), p50, p90, p99, p999, max])
     });
-    match latencies.collect::<Vec<_>>() {
-        none if none.is_empty() => rates,
-        rows => {
-            let heading = ["LATENCY, MS", "P50", "P90", "P99", "P99.9", "MAX"];
-            format!("{rates}\n\n{}", table(heading, rows))
-        }
+    let latencies: Vec<_> = latencies.collect();
+    if latencies.is_empty() {
+        return rates;
     }
+    let heading = ["LATENCY, MS", "P50", "P90", "P99", "P99.9", "MAX"];
+    format!("{rates}\n\n{}", table(heading, latencies))
 }

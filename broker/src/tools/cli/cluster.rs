@@ -19,7 +19,7 @@ pub(super) struct Cluster {
 enum Command {
     /// List the brokers, those that are down included
     List,
-    /// Stop waiting for a broker that has gone for good; each name server must be told
+    /// Stop waiting for a broker that was removed permanently; run this on each name server
     Forget {
         /// Its brokerName
         #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]

@@ -1,8 +1,8 @@
-//! `graymq completions`: a script that teaches a shell the commands and flags.
+//! `graymq completions`: prints a script for completion in a shell.
 
 use std::io::{self, Write};
 
-use clap::{Args, CommandFactory};
+use clap::Args;
 use clap_complete::Shell;
 
 #[derive(Args)]
@@ -12,15 +12,10 @@ pub(super) struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub fn run(self, mut command: clap::Command) -> anyhow::Result<()> {
         // The generator panics if it cannot write, as when the reader has gone.
         let mut script = Vec::new();
-        clap_complete::generate(
-            self.shell,
-            &mut super::Arguments::command(),
-            "graymq",
-            &mut script,
-        );
+        clap_complete::generate(self.shell, &mut command, "graymq", &mut script);
         _ = io::stdout().write_all(&script);
         Ok(())
     }

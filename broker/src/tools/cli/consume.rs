@@ -8,17 +8,17 @@ use anyhow::Context;
 use clap::Args;
 use graymq_remoting::messages::Record;
 
-use super::output::{complain, printable, say};
+use super::output::{print_error, print_lines, printable};
 use crate::filter::Filter;
 use crate::model::{ClientId, GroupName, TopicName};
 use crate::route::Endpoint;
 use crate::sys::stop_signal;
-use crate::tools::client::{Consumer, Error, Plan, Verdict};
+use crate::tools::client::{ConsumeStatus, Consumer, ConsumerOptions, Error};
 
 /// The bit of a record's system flag that says that its body is compressed.
 const COMPRESSED: i32 = 1;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
-/// A server that was started a line earlier is worth no complaint.
+/// A script may have just started the server, so a closed port is not reported for this long.
 const QUIET_START: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
@@ -29,7 +29,7 @@ pub(super) struct Consume {
     /// The consumer group to join
     #[arg(long)]
     group: GroupName,
-    /// The name server; a lane's own puts the consumer in that lane
+    /// The name server; the name server port of a lane puts the consumer in that lane
     #[arg(
         short = 'n',
         long,
@@ -45,36 +45,41 @@ pub(super) struct Consume {
 
 impl Consume {
     pub fn run(self) -> anyhow::Result<()> {
-        let plan = Plan {
+        let client = match self.client {
+            Some(client) => client,
+            None => format!("graymq@{}", std::process::id()).parse()?,
+        };
+        let options = ConsumerOptions {
             name_server: self.namesrv.to_string(),
-            client: self
-                .client
-                .map_or_else(|| format!("graymq@{}", std::process::id()).parse(), Ok)?,
+            client,
             group: self.group,
             subscriptions: BTreeMap::from_iter(self.subscriptions),
             orderly: false,
             broadcast: false,
             max_retries: 0,
         };
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(consume(plan))
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(consume(options))
     }
 }
 
-async fn consume(plan: Plan) -> anyhow::Result<()> {
+async fn consume(options: ConsumerOptions) -> anyhow::Result<()> {
     let mut stop = std::pin::pin!(stop_signal().context("cannot listen for signals")?);
-    let mut last_complaint = String::new();
-    let mut tell_once = |trouble: Error| {
-        if trouble.to_string() != last_complaint {
-            last_complaint = trouble.to_string();
-            complain(&anyhow::Error::new(trouble).context("will keep trying"));
+    let mut last_reported = String::new();
+    let mut report_once = |error: Error| {
+        if error.to_string() != last_reported {
+            last_reported = error.to_string();
+            print_error(&anyhow::Error::new(error).context("will keep trying"));
         }
     };
-    // As the official clients do, it outwaits a server that has yet to start.
+    // As the official clients do, it waits for a server that has not started yet.
     let began = Instant::now();
     let mut consumer = loop {
-        match Consumer::start(plan.clone()).await {
-            Err(trouble) if is_closed_port(&trouble) && began.elapsed() < QUIET_START => {}
-            Err(trouble) if is_closed_port(&trouble) => tell_once(trouble),
+        match Consumer::start(options.clone()).await {
+            Err(error) if is_closed_port(&error) && began.elapsed() < QUIET_START => {}
+            Err(error) if is_closed_port(&error) => report_once(error),
             outcome => break outcome?,
         }
         if tokio::time::timeout(RECONNECT_PAUSE, &mut stop).await.is_ok() {
@@ -82,9 +87,9 @@ async fn consume(plan: Plan) -> anyhow::Result<()> {
         }
     };
     loop {
-        consumer.turn(&mut print).await;
-        if let Some(trouble) = consumer.take_trouble() {
-            tell_once(trouble);
+        consumer.run_once(&mut print).await;
+        if let Some(error) = consumer.take_error() {
+            report_once(error);
         }
         tokio::select! {
             biased;
@@ -98,12 +103,12 @@ fn is_closed_port(error: &Error) -> bool {
     matches!(error, Error::Connect { cause, .. } if cause.kind() == ErrorKind::ConnectionRefused)
 }
 
-fn print(record: &Record<'_>) -> Verdict {
+fn print(record: &Record<'_>) -> ConsumeStatus {
     match str::from_utf8(record.body) {
-        Ok(text) if record.sys_flag & COMPRESSED == 0 => say(printable(text)),
-        _ => say(format_args!("({} bytes, compressed or not text)", record.body.len())),
+        Ok(text) if record.sys_flag & COMPRESSED == 0 => print_lines(printable(text)),
+        _ => print_lines(format_args!("({} bytes, compressed or not text)", record.body.len())),
     }
-    Verdict::Consumed
+    ConsumeStatus::Success
 }
 
 fn subscription(text: &str) -> anyhow::Result<(TopicName, Filter)> {

@@ -34,7 +34,7 @@ impl Logging {
             .with_target(false)
             .log_internal_errors(false)
             .with_max_level(self.log_level);
-        // Escaping here spares each line the duty of knowing where its text came from.
+        // Every field is escaped here, so code that logs a client's text need not do it.
         let escaped = debug_fn(|out, field, value| match printable(format_args!("{value:?}")) {
             text if field.name() == "message" => out.write_str(&text),
             text => write!(out, "{field}={text}"),

@@ -18,15 +18,16 @@ mod ports_file;
 mod remote;
 mod run;
 mod serve;
-mod serving;
+mod server_flags;
 mod status;
 mod store;
 mod test;
 mod topic;
+mod usage_error;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::server::Role;
 
@@ -52,11 +53,11 @@ enum Command {
     Broker(Box<serve::Serve>),
     /// Create, list and delete topics
     Topic(topic::Topic),
-    /// Steer a gray release
+    /// Control a gray release
     Gray(gray::Gray),
-    /// Show each lane's members, subscriptions, backlog and what it waits for
+    /// Show each lane's members, subscriptions, lag and what it waits for
     Status(status::Status),
-    /// Name inconsistent subscriptions, duplicate client ids and stranded backlogs
+    /// Find inconsistent subscriptions, duplicate client ids and backlogs that nobody consumes
     Doctor(doctor::Doctor),
     /// Say which lane of a group a message went to, and why
     Explain(explain::Explain),
@@ -82,7 +83,8 @@ enum Command {
 
 /// Runs the `graymq` command with this process's arguments, and returns its exit status.
 pub fn main() -> ExitCode {
-    let Arguments { command, serve } = Arguments::parse();
+    let Arguments { command, serve } =
+        Arguments::try_parse().unwrap_or_else(|error| usage_error::without_secrets(error).exit());
     let outcome = match command.unwrap_or(Command::Serve(Box::new(serve))) {
         Command::Serve(serve) => serve.run(Role::Both),
         Command::Namesrv(serve) => serve.run(Role::NameServer),
@@ -92,7 +94,7 @@ pub fn main() -> ExitCode {
         Command::Status(status) => status.run(),
         Command::Doctor(doctor) => doctor.run(),
         Command::Explain(explain) => explain.run(),
-        Command::Completions(completions) => completions.run(),
+        Command::Completions(completions) => completions.run(Arguments::command()),
         Command::Cluster(cluster) => cluster.run(),
         Command::Mqadmin(mqadmin) => mqadmin.run(),
         Command::Test(test) => test.run(),
@@ -108,7 +110,7 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            output::complain(&error);
+            output::print_error(&error);
             ExitCode::FAILURE
         }
     }

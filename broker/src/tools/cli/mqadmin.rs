@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use graymq_remoting::client::Client;
 use graymq_remoting::{Request, RequestCode};
 
-use super::output::say;
+use super::output::print_lines;
 use crate::model::excerpt;
 use crate::route::Endpoint;
 
@@ -64,7 +64,7 @@ impl UpdateBrokerConfig {
         });
         updated.with_context(|| format!("cannot update the broker at {broker}"))?;
         // Scripts look for Apache's words.
-        say(format_args!("update broker config success, {broker}"));
+        print_lines(format_args!("update broker config success, {broker}"));
         Ok(())
     }
 }

@@ -15,7 +15,7 @@ pub(super) fn printable(text: impl Display) -> String {
 }
 
 /// Prints lines. A reader that has gone, as `head` does, is no error.
-pub(super) fn say(text: impl Display) {
+pub(super) fn print_lines(text: impl Display) {
     let lines =
         text.to_string().lines().map(|line| printable(line.trim_end()) + "\n").collect::<String>();
     _ = io::stdout().write_all(lines.as_bytes());
@@ -37,7 +37,7 @@ pub(super) fn printable_json(json: &str) -> String {
     text
 }
 
-pub(super) fn complain(error: &anyhow::Error) {
+pub(super) fn print_error(error: &anyhow::Error) {
     // In one write, so that the lines of jobs in one terminal do not mix.
     let line = format!("graymq: {}\n", printable(format_args!("{error:#}")));
     _ = io::stderr().write_all(line.as_bytes());

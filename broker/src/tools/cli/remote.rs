@@ -11,13 +11,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use ureq::http::{Method, Request, header};
 
-use super::output::{json, say};
+use super::output::{json, print_lines};
 use crate::admin::{self, Partial};
 use crate::front::http::{Token, api};
+use crate::model::hide_secrets;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a closed port is tried, since a script may have started the server a line earlier.
-const START_PATIENCE: Duration = Duration::from_secs(2);
+const STARTUP_WAIT: Duration = Duration::from_secs(2);
 const START_POLL: Duration = Duration::from_millis(20);
 /// How long an answer may take, on top of any wait that the request asks for.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
@@ -26,7 +27,7 @@ const MAX_ANSWER_BYTES: u64 = 1024 * 1024 * 1024;
 #[derive(Args)]
 pub(super) struct Remote {
     /// The server's HTTP address
-    #[arg(long, global = true, value_name = "URL", env = "GRAYMQ_SERVER", default_value = "http://127.0.0.1:9870", value_parser = server, help_heading = "Server")]
+    #[arg(long, global = true, value_name = "URL", env = "GRAYMQ_SERVER", hide_env_values = true, default_value = "http://127.0.0.1:9870", value_parser = server, help_heading = "Server")]
     server: String,
     /// The server's HTTP token, if it has one
     #[arg(
@@ -85,8 +86,8 @@ impl Remote {
         describe: impl FnOnce(&T) -> String,
     ) -> anyhow::Result<T> {
         let answer: Partial<T> = self.call(call)?;
-        say(if self.json { json(&answer)? } else { describe(&answer.report) });
-        // A report that leaves brokers out is worth showing, but is no success.
+        print_lines(if self.json { json(&answer)? } else { describe(&answer.report) });
+        // A report without some brokers is printed, but the command fails.
         let Partial { report, unreachable } = answer;
         anyhow::ensure!(unreachable.is_empty(), admin::Error::unreachable(&unreachable));
         Ok(report)
@@ -97,12 +98,16 @@ impl Remote {
         &self,
         Call { method, target, body, wait }: Call,
     ) -> anyhow::Result<T> {
-        // Further off than this, a deadline may not fit the system's clock.
+        // A longer timeout could overflow the system's clock.
         const LONGEST_WAIT: Duration = Duration::from_hours(365 * 24);
 
-        let server = &self.server;
-        let mut request =
-            Request::builder().method(method).uri(format!("{server}{}{target}", api::PREFIX));
+        // The URL may hold a password for a proxy in front of the server.
+        let server = hide_secrets(&self.server);
+        let mut request = Request::builder().method(method).uri(format!(
+            "{}{}{target}",
+            self.server,
+            api::PREFIX
+        ));
         if !body.is_empty() {
             request = request.header(header::CONTENT_TYPE, "application/json");
         }
@@ -124,29 +129,34 @@ impl Remote {
             format!("no answer from {server}; start graymq, or name its HTTP port with --server")
         };
         let request = request.body(body.as_slice())?;
-        let mut response = once_open(|| agent.run(request.clone())).with_context(unreachable)?;
+        let mut response =
+            retry_while_refused(|| agent.run(request.clone())).with_context(unreachable)?;
         let answer = response
             .body_mut()
             .with_config()
             .limit(MAX_ANSWER_BYTES)
             .read_to_vec()
             .with_context(unreachable)?;
-        let foreign = || {
+        let not_graymq = || {
             format!(
                 "{server} answered with {}, and not as graymq's HTTP port does",
                 response.status()
             )
         };
         if !response.status().is_success() {
-            bail!(serde_json::from_slice::<api::ErrorBody>(&answer).with_context(foreign)?.error);
+            bail!(
+                serde_json::from_slice::<api::ErrorBody>(&answer).with_context(not_graymq)?.error
+            );
         }
-        serde_json::from_slice(&answer).with_context(foreign)
+        serde_json::from_slice(&answer).with_context(not_graymq)
     }
 }
 
-/// Repeats a request while its connection is refused, which shows that nothing of it was sent.
-fn once_open<T>(mut attempt: impl FnMut() -> Result<T, ureq::Error>) -> Result<T, ureq::Error> {
-    let deadline = Instant::now() + START_PATIENCE;
+/// Repeats a request while the connection is refused. That is safe, because nothing was sent.
+fn retry_while_refused<T>(
+    mut attempt: impl FnMut() -> Result<T, ureq::Error>,
+) -> Result<T, ureq::Error> {
+    let deadline = Instant::now() + STARTUP_WAIT;
     loop {
         match attempt() {
             Err(ureq::Error::Io(cause))
@@ -170,7 +180,8 @@ fn server(text: &str) -> anyhow::Result<String> {
         Some((scheme, _)) if scheme.eq_ignore_ascii_case("http") => text.to_owned(),
         Some(_) => bail!("expected http://HOST:PORT"),
     };
-    url.parse::<ureq::http::Uri>().context("expected http://HOST:PORT")?;
+    let uri: ureq::http::Uri = url.parse().context("expected http://HOST:PORT")?;
+    anyhow::ensure!(uri.host().is_some_and(|host| !host.is_empty()), "expected http://HOST:PORT");
     Ok(url)
 }
 
@@ -193,7 +204,7 @@ mod tests {
         for (kind, expected) in [(ErrorKind::ConnectionRefused, 2), (ErrorKind::ConnectionReset, 1)]
         {
             let mut attempts = 0;
-            _ = once_open(|| {
+            _ = retry_while_refused(|| {
                 attempts += 1;
                 if attempts == 1 { Err(ureq::Error::Io(kind.into())) } else { Ok(()) }
             });

@@ -10,9 +10,10 @@ use anyhow::Context;
 use clap::Args;
 
 use super::logging::Logging;
-use super::output::complain;
+use super::output::print_error;
 use super::ports_file::PortsFile;
-use super::serving::Serving;
+use super::server_flags::ServerFlags;
+use crate::model::hide_secrets;
 use crate::server::{Addresses, Options, Server};
 use crate::sys::{Supervisor, allow_many_open_files};
 
@@ -27,7 +28,7 @@ pub(super) struct Run {
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
     #[command(flatten)]
-    serving: Serving,
+    server_flags: ServerFlags,
     #[command(flatten)]
     ports_file: PortsFile,
     #[command(flatten)]
@@ -37,7 +38,7 @@ pub(super) struct Run {
 impl Run {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         self.logging.start();
-        let options = self.serving.into_test_options()?;
+        let options = self.server_flags.into_test_options()?;
         let runtime = tokio::runtime::Runtime::new().context("cannot start the worker threads")?;
         runtime.block_on(run_beside(options, &self.ports_file, &self.command))
     }
@@ -53,15 +54,14 @@ async fn run_beside(
     let server = Server::start(options)?;
     ports_file.write(server.addresses())?;
     let spawned = Command::new(program).args(arguments).envs(variables(server.addresses())).spawn();
-    // Only now, so that the command keeps the limit that it would have had without graymq.
+    // This comes after the spawn, so that the command does not inherit the higher limit.
     allow_many_open_files();
     let outcome = match spawned {
         Ok(child) => supervisor.wait(child).await.map(exit_code).context("waiting for the command"),
         Err(error) => {
+            let program = hide_secrets(&program.to_string_lossy());
             let status = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_RUNNABLE };
-            complain(
-                &anyhow::Error::new(error).context(format!("cannot run {}", program.display())),
-            );
+            print_error(&anyhow::Error::new(error).context(format!("cannot run {program}")));
             Ok(status.into())
         }
     };

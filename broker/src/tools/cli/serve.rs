@@ -6,9 +6,9 @@ use anyhow::Context;
 use clap::Args;
 
 use super::logging::Logging;
-use super::output::{say, table};
+use super::output::{print_lines, table};
 use super::ports_file::PortsFile;
-use super::serving::Serving;
+use super::server_flags::ServerFlags;
 use crate::auth::acl::Acl;
 use crate::model::Lane;
 use crate::namesrv::NameServer;
@@ -18,7 +18,7 @@ use crate::sys::{allow_many_open_files, stop_signal};
 #[derive(Args)]
 pub(super) struct Serve {
     #[command(flatten)]
-    serving: Serving,
+    server_flags: ServerFlags,
     #[command(flatten)]
     ports_file: PortsFile,
     /// Print the settings in force, and exit
@@ -31,15 +31,17 @@ pub(super) struct Serve {
 impl Serve {
     pub fn run(self, role: Role) -> anyhow::Result<()> {
         self.logging.start();
-        let options = self.serving.into_options(role)?;
+        let options = self.server_flags.into_options(role)?;
         if self.print_config {
             for (key, value) in options.settings.entries() {
                 if role != Role::NameServer || NameServer::reads(key) {
-                    say(format_args!("{key}={value}"));
+                    print_lines(format_args!("{key}={value}"));
                 }
             }
             let accounts = Acl::read(&options.settings)?.map(|acl| acl.summary());
-            accounts.iter().flatten().for_each(|line| say(format_args!("# {line}")));
+            for line in accounts.unwrap_or_default() {
+                print_lines(format_args!("# {line}"));
+            }
             return Ok(());
         }
         allow_many_open_files();
@@ -54,7 +56,7 @@ async fn serve(options: Options, ports_file: &PortsFile) -> anyhow::Result<()> {
     server.registered().await;
     let announced = ports_file.write(server.addresses());
     if announced.is_ok() {
-        say(banner(&options, server.addresses()));
+        print_lines(banner(&options, server.addresses()));
         stop.await;
     }
     server.stop().await.context("stopping")?;
@@ -72,8 +74,10 @@ fn banner(options: &Options, addresses: &Addresses) -> String {
         Location::Folder(folder) => format!("data in {}", folder.display()),
         Location::Memory | Location::Open(_) => "data in memory".to_owned(),
     };
-    let (version, name) = (env!("CARGO_PKG_VERSION"), &options.settings.broker_name);
-    let (Addresses { normal, http, .. }, host) = (addresses, options.host);
+    let version = env!("CARGO_PKG_VERSION");
+    let name = &options.settings.broker_name;
+    let host = options.host;
+    let Addresses { normal, http, .. } = addresses;
     let mut banner = format!(
         "graymq {version} listens on {host}, with its {data} and HTTP at http://{http}\n\n{lanes}\n"
     );

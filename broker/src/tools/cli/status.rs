@@ -40,7 +40,7 @@ fn describe(GroupStatus { group, broadcasting, lanes }: &GroupStatus) -> String 
     let mut parts =
         vec![format!("Group {group}{}", if *broadcasting { " (broadcasting)" } else { "" })];
     let topics = lanes.iter().flat_map(topic_rows);
-    parts.push(table(["LANE", "MEMBERS", "TOPIC", "FILTER", "OWED", "WAITS FOR"], topics));
+    parts.push(table(["LANE", "MEMBERS", "TOPIC", "FILTER", "LAG", "WAITS FOR"], topics));
     let retrying = lanes.iter().filter(|status| status.waiting_retries > 0);
     parts.extend(retrying.map(|LaneStatus { lane, waiting_retries, .. }| {
         format!("Lane {lane} has {} waiting for a retry.", count(waiting_retries, "failed message"))

@@ -7,9 +7,9 @@ use clap::{Args, Subcommand};
 use graymq_commitlog::{LogPosition, Progress};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
-use super::output::{count, json, printable, say};
-use super::serving::DEFAULT_FOLDER;
-use crate::tools::offline::{self, Finding, Inspection};
+use super::output::{count, json, print_lines, printable};
+use super::server_flags::DEFAULT_FOLDER;
+use crate::tools::offline::{self, Inspection, StoreProblem};
 
 /// How many findings are described. A badly damaged disk can have millions, which `--json` lists.
 const MAX_DESCRIBED: usize = 50;
@@ -50,13 +50,13 @@ impl Store {
         };
         bar.finish_and_clear();
         let inspection = outcome?;
-        say(match self.json {
+        print_lines(match self.json {
             true => json(&inspection)?,
             false => describe(&inspection, self.action),
         });
 
-        let remains = |finding: &&Finding| {
-            self.action == Action::Check || matches!(finding, Finding::Metadata { .. })
+        let remains = |finding: &&StoreProblem| {
+            self.action == Action::Check || matches!(finding, StoreProblem::Metadata { .. })
         };
         let left = inspection.findings.iter().filter(remains).count();
         anyhow::ensure!(left == 0, "{} in {}", count(left, "finding"), self.data.display());
@@ -74,7 +74,7 @@ fn describe(Inspection { log, records, findings, lost }: &Inspection, action: Ac
         let bytes = count(lost.iter().map(length).sum::<u64>(), "byte");
         lines.push(format!("An earlier repair noted {bytes} of it as lost."));
     }
-    // Damage comes first, so what is left out is more of that.
+    // Damaged ranges come first in the list, so only those are left out.
     let left_out = findings.len().saturating_sub(MAX_DESCRIBED);
     if left_out > 0 {
         lines.push(format!("Only --json lists the first {}.", count(left_out, "finding")));
@@ -86,32 +86,32 @@ fn describe(Inspection { log, records, findings, lost }: &Inspection, action: Ac
     lines.join("\n")
 }
 
-fn sentences(finding: &Finding, action: Action) -> String {
-    let place = |at: &Range<LogPosition>| {
+fn sentences(finding: &StoreProblem, action: Action) -> String {
+    let location = |at: &Range<LogPosition>| {
         format!("at log position {} ({})", at.start, count(length(at), "byte"))
     };
     let (problem, to_do, done) = match finding {
-        Finding::Damage(at) => (
-            format!("The messages {} are damaged, and are never served", place(at)),
+        StoreProblem::Damage(at) => (
+            format!("The messages {} are damaged, and are never served", location(at)),
             "notes them as lost",
             "They are noted as lost",
         ),
-        Finding::UnfinishedAppend(at) => (
-            format!("A crash left an unfinished append {}", place(at)),
+        StoreProblem::UnfinishedAppend(at) => (
+            format!("A crash left an unfinished append {}", location(at)),
             "sets it aside",
             "It is set aside in a .cut file",
         ),
-        Finding::Indexes { count: indexes } => (
+        StoreProblem::Indexes { count: indexes } => (
             format!("The index of {} is lost or damaged", count(indexes, "segment")),
             "rebuilds it",
             "It is rebuilt",
         ),
-        Finding::Manifest => (
+        StoreProblem::Manifest => (
             "One copy of the manifest is lost or damaged".to_owned(),
             "replaces it",
             "It is replaced",
         ),
-        Finding::Metadata { problem } => {
+        StoreProblem::Metadata { problem } => {
             return format!(
                 "The metadata cannot be used: {}.\n  Restore meta.redb from a backup. Without that \
                  file, a server keeps the messages but has no topics, offsets or lanes.",
@@ -125,6 +125,6 @@ fn sentences(finding: &Finding, action: Action) -> String {
     }
 }
 
-fn length(stretch: &Range<LogPosition>) -> u64 {
-    stretch.end.0 - stretch.start.0
+fn length(range: &Range<LogPosition>) -> u64 {
+    range.end.0 - range.start.0
 }

@@ -1,15 +1,15 @@
 //! `graymq test`: runs scenario files.
 
-use std::fs;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
+use std::{fs, io};
 
 use anyhow::Context;
 use clap::Args;
 use tokio_util::sync::CancellationToken;
 
-use super::output::{count, printable, say};
+use super::output::{count, print_lines, printable};
 use crate::sys::{allow_many_open_files, stop_signal};
 use crate::tools::scenario::{self, Outcome};
 
@@ -32,7 +32,7 @@ pub(super) struct Test {
 impl Test {
     pub fn run(self) -> anyhow::Result<()> {
         if self.schema {
-            say(serde_json::to_string_pretty(scenario::schema())?);
+            print_lines(serde_json::to_string_pretty(scenario::schema())?);
             return Ok(());
         }
         let files = scenario::find_files(&self.paths)?;
@@ -40,44 +40,41 @@ impl Test {
             self.jobs.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
         allow_many_open_files();
         // Programs run in process groups of their own, so Ctrl-C does not reach them by itself.
-        let (stop, runtime) = (
-            CancellationToken::new(),
-            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?,
-        );
-        let (signal, stopper) = (
-            runtime.block_on(async { stop_signal() }).context("cannot listen for signals")?,
-            stop.clone(),
-        );
+        let stop = CancellationToken::new();
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let signal =
+            runtime.block_on(async { stop_signal() }).context("cannot listen for signals")?;
+        let stopper = stop.clone();
         runtime.spawn(async move {
             signal.await;
             stopper.cancel();
         });
 
-        say(format_args!("running {}", count(files.len(), "scenario")));
+        print_lines(format_args!("running {}", count(files.len(), "scenario")));
         let began = Instant::now();
-        let outcomes =
-            scenario::run_all(&files, jobs, &stop, |outcome| say(printable(verdict(outcome))));
+        let outcomes = scenario::run_all(&files, jobs, &stop, |outcome| {
+            print_lines(printable(summary_line(outcome)))
+        });
         let duration = began.elapsed();
         let failed: Vec<&Outcome> =
             outcomes.iter().filter(|outcome| outcome.failure.is_some()).collect();
         for outcome in &failed {
-            say(format_args!(
+            print_lines(format_args!(
                 "\n{}",
                 outcome.failure_report().iter().map(printable).collect::<Vec<_>>().join("\n")
             ));
         }
         let passed = outcomes.len() - failed.len();
-        say(format_args!(
+        print_lines(format_args!(
             "\n{passed} passed, {} failed in {:.2} s",
             failed.len(),
             duration.as_secs_f64()
         ));
 
         if let Some(file) = &self.junit {
-            let folder = file.parent().map_or(Ok(()), fs::create_dir_all);
-            let written =
-                folder.and_then(|()| fs::write(file, scenario::junit_report(&outcomes, duration)?));
-            written.with_context(|| format!("cannot write {}", file.display()))?;
+            write_report(file, &scenario::junit_report(&outcomes, duration)?)
+                .with_context(|| format!("cannot write {}", file.display()))?;
         }
         anyhow::ensure!(
             passed == files.len(),
@@ -89,7 +86,16 @@ impl Test {
     }
 }
 
-fn verdict(Outcome { file, duration, messages, missed, repeats, failure, .. }: &Outcome) -> String {
+fn write_report(file: &Path, report: &str) -> io::Result<()> {
+    if let Some(folder) = file.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    fs::write(file, report)
+}
+
+fn summary_line(
+    Outcome { file, duration, messages, missed, repeats, failure, .. }: &Outcome,
+) -> String {
     let (file, millis) = (file.display(), duration.as_millis());
     let missed = if *missed > 0 { format!(", {missed} never consumed") } else { String::new() };
     match failure {

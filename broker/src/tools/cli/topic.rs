@@ -5,9 +5,9 @@ use ureq::http::Method;
 
 use super::output::{count, table};
 use super::remote::{Call, Remote};
-use crate::config::GrayQueueRouting;
+
 use crate::front::http::api;
-use crate::model::{GroupName, TopicName};
+use crate::model::{GrayQueueRouting, GroupName, TopicName};
 
 #[derive(Args)]
 pub(super) struct Topic {
@@ -19,7 +19,7 @@ pub(super) struct Topic {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Create a topic, or change what is given of an existing one
+    /// Create a topic, or change the given options of an existing one
     Create {
         name: TopicName,
         /// How many queues it has [default: 4]
@@ -28,10 +28,10 @@ enum Action {
         /// How many of them are kept for marked messages: the last, then the first, and so on inwards
         #[arg(long, value_name = "K")]
         gray_queues: Option<u32>,
-        /// With `client`, aiming a message at a gray queue marks it
+        /// With `client`, sending a message to a gray queue marks it
         #[arg(long, value_name = "broker|client")]
         gray_routing: Option<GrayQueueRouting>,
-        /// Change the gray queues even under a backlog, which later messages may then overtake
+        /// Change the gray queues even if there is a backlog; later messages may then be consumed before it
         #[arg(long)]
         force: bool,
     },
@@ -39,7 +39,7 @@ enum Action {
     List,
     /// Delete a topic with its messages and offsets
     Delete { name: TopicName },
-    /// Drop a group's offsets on a topic that it no longer reads, and so its backlog there
+    /// Drop a group's offsets on a topic that it no longer reads, which skips its backlog there
     Forget {
         name: TopicName,
         /// The consumer group
@@ -69,8 +69,8 @@ impl Topic {
                 let call =
                     Call::new(Method::DELETE, &["groups", group.as_str(), "topics", name.as_str()]);
                 let describe = |api::Abandoned { skipped }: &_| {
-                    let owed = count(skipped, "message");
-                    format!("Group {group} has forgotten topic {name}, where it was owed {owed}.")
+                    let skipped = count(skipped, "unconsumed message");
+                    format!("Group {group} has forgotten topic {name}, and skipped {skipped}.")
                 };
                 self.remote.show(call, describe).map(drop)
             }

@@ -1,4 +1,4 @@
-//! One client's connections, and what it asks its name server.
+//! One client's connections, and its requests to the name server.
 
 use std::collections::BTreeMap;
 use std::task::{Context, Poll};
@@ -22,7 +22,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) type Queues = BTreeMap<MessageQueue, String>;
 
 #[derive(Clone, Copy)]
-pub(super) enum Use {
+pub(super) enum Access {
     Read,
     Write,
 }
@@ -61,18 +61,18 @@ impl Connections {
     }
 
     /// Whether a server has sent a notice, or closed its connection, since the last call.
-    pub fn poll_news(&mut self, cx: &mut Context<'_>) -> bool {
-        let mut news = false;
+    pub fn poll_notifications(&mut self, cx: &mut Context<'_>) -> bool {
+        let mut notified = false;
         self.open.retain(|_, (_, requests)| {
             while let Poll::Ready(request) = requests.poll_recv(cx) {
-                news = true;
+                notified = true;
                 if request.is_none() {
                     return false;
                 }
             }
             true
         });
-        news
+        notified
     }
 
     async fn name_server(&mut self) -> Result<Client, Error> {
@@ -90,8 +90,8 @@ impl Connections {
             .collect())
     }
 
-    pub async fn queues(&mut self, topic: &TopicName, wanted: Use) -> Result<Queues, Error> {
-        /// More than any broker gives a topic; a route is not trusted with this client's memory.
+    pub async fn queues(&mut self, topic: &TopicName, wanted: Access) -> Result<Queues, Error> {
+        /// Limits the memory that a wrong route can take. No broker gives a topic this many queues.
         const MAX_QUEUES: i32 = 65_536;
 
         let request =
@@ -102,8 +102,8 @@ impl Connections {
             let broker =
                 route.broker_datas.iter().find(|broker| broker.broker_name == data.broker_name);
             let (permission, count) = match wanted {
-                Use::Read => (perm::READ, data.read_queue_nums),
-                Use::Write => (perm::WRITE, data.write_queue_nums),
+                Access::Read => (perm::READ, data.read_queue_nums),
+                Access::Write => (perm::WRITE, data.write_queue_nums),
             };
             if let Some(address) = broker
                 .and_then(|broker| broker.broker_addrs.get(&MASTER_ID))

@@ -4,16 +4,16 @@ use graymq_remoting::messages::{MessageQueue, SendRequest};
 use graymq_remoting::{Request, ResponseCode as Code};
 
 use super::Error;
-use super::connections::{Connections, Use};
+use super::connections::{Access, Connections};
 use crate::model::{Timestamp, TopicName};
 
 const ATTEMPTS: usize = 3;
 const PRODUCER_GROUP: &str = "graymq-producer";
 
-pub(crate) struct Outgoing<'a> {
+pub(crate) struct OutgoingMessage<'a> {
     pub body: &'a [u8],
     pub properties: &'a str,
-    /// Picks a queue, counting round them. Equal numbers pick the same one.
+    /// The message goes to the queue with this number, modulo the number of queues.
     pub shard: usize,
 }
 
@@ -29,7 +29,7 @@ impl Producer {
         Producer { connections: Connections::new(name_server), topic, queues: Vec::new() }
     }
 
-    pub async fn send(&mut self, message: &Outgoing<'_>) -> Result<(), Error> {
+    pub async fn send(&mut self, message: &OutgoingMessage<'_>) -> Result<(), Error> {
         for _ in 1..ATTEMPTS {
             match self.attempt(message).await {
                 Err(error) if error.code().is_none_or(is_worth_retrying) => {}
@@ -39,9 +39,9 @@ impl Producer {
         self.attempt(message).await
     }
 
-    async fn attempt(&mut self, message: &Outgoing<'_>) -> Result<(), Error> {
+    async fn attempt(&mut self, message: &OutgoingMessage<'_>) -> Result<(), Error> {
         if self.queues.is_empty() {
-            self.queues.extend(self.connections.queues(&self.topic, Use::Write).await?);
+            self.queues.extend(self.connections.queues(&self.topic, Access::Write).await?);
         }
         let Some(index) = message.shard.checked_rem(self.queues.len()) else {
             return Err(Error::NoQueue(format!("topic {} has no writable queue", self.topic)));

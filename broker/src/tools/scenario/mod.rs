@@ -1,20 +1,20 @@
-//! Scenarios: releases that are written down in TOML, and played out against a fresh broker.
+//! Scenarios: gray releases that are described in TOML, and run against a new in-memory broker.
 //!
 //! | module | job |
 //! | --- | --- |
-//! | `file` | reads a file, and finds its mistakes before anything runs |
-//! | `play` | starts the broker and the consumers, and performs the steps |
-//! | `journal` | records what became of each message, and checks the promises |
+//! | `file` | reads a file, and finds its errors before anything runs |
+//! | `run` | starts the broker and the consumers, and performs the steps |
+//! | `history` | records what happened to each message, and checks the invariants |
 //! | `suite`, `outcome`, `junit` | run many files at once, and report |
 //!
-//! Nothing sleeps. Each scenario has one thread, which its broker and its built-in consumers share,
-//! and after each step the consumers take turns until none has anything left to do.
+//! Each scenario has one thread, which its broker and its built-in consumers share. After each step
+//! the consumers run until none has work left, so no step needs to sleep.
 
 mod file;
-mod journal;
+mod history;
 mod junit;
 mod outcome;
-mod play;
+mod run;
 mod suite;
 
 pub(crate) use file::schema;

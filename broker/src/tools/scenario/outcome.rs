@@ -1,9 +1,9 @@
-//! How one scenario went, and the words for it.
+//! The result of one scenario, and its failure report.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::file::Mistake;
+use super::file::ScenarioError;
 
 pub(crate) struct Outcome {
     pub file: PathBuf,
@@ -18,26 +18,26 @@ pub(crate) struct Outcome {
 }
 
 pub(crate) struct Failure {
-    pub mistake: Mistake,
-    /// Whatever helps to understand it, each part under its heading.
-    pub evidence: Vec<(String, Vec<String>)>,
+    pub error: ScenarioError,
+    /// Lines that help to understand the error, each part under its heading.
+    pub details: Vec<(String, Vec<String>)>,
 }
 
-impl From<Mistake> for Failure {
-    fn from(mistake: Mistake) -> Failure {
-        Failure { mistake, evidence: Vec::new() }
+impl From<ScenarioError> for Failure {
+    fn from(error: ScenarioError) -> Failure {
+        Failure { error, details: Vec::new() }
     }
 }
 
 impl Outcome {
-    /// All that is known of the failure. The lines hold users' text as it is.
+    /// The lines of the report. They hold users' text unescaped.
     pub fn failure_report(&self) -> Vec<String> {
-        let Some(Failure { mistake, evidence }) = &self.failure else { return Vec::new() };
+        let Some(Failure { error, details }) = &self.failure else { return Vec::new() };
         let indent = |line: &String| format!("  {line}");
         let mut lines =
-            vec![format!("{}{}: {}", self.file.display(), mistake.position(), mistake.cause)];
-        lines.extend(mistake.quotation().iter().map(indent));
-        for (heading, part) in evidence.iter().filter(|(_, part)| !part.is_empty()) {
+            vec![format!("{}{}: {}", self.file.display(), error.position(), error.cause)];
+        lines.extend(error.quotation().iter().map(indent));
+        for (heading, part) in details.iter().filter(|(_, part)| !part.is_empty()) {
             lines.extend([String::new(), format!("{heading}:")]);
             lines.extend(part.iter().map(indent));
         }

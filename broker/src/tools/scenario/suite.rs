@@ -11,8 +11,9 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use walkdir::{DirEntry, WalkDir};
 
-use super::file::{self, Mistake};
-use super::{Outcome, play};
+use super::file::{self, ScenarioError};
+use super::outcome::Outcome;
+use super::run;
 
 /// The files among `paths`, and the `.toml` files under the folders, other than hidden ones.
 pub(crate) fn find_files(paths: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
@@ -51,16 +52,23 @@ pub(crate) fn run_all(
     stop: &CancellationToken,
     mut report: impl FnMut(&Outcome),
 ) -> Vec<Outcome> {
-    let (waiting, (ended, outcomes)) = (Mutex::new(files.iter()), mpsc::channel());
-    let next = || waiting.lock().next().filter(|_| !stop.is_cancelled());
+    let waiting = Mutex::new(files.iter());
+    let next_file = || if stop.is_cancelled() { None } else { waiting.lock().next() };
+    let (sender, receiver) = mpsc::channel();
     std::thread::scope(|scope| {
-        for ended in std::iter::repeat_n(ended, jobs.get().min(files.len())) {
+        for sender in std::iter::repeat_n(sender, jobs.get().min(files.len())) {
             scope.spawn(move || {
-                std::iter::from_fn(next).try_for_each(|file| ended.send(run_one(file, stop)).ok())
+                while let Some(file) = next_file() {
+                    // The receiver lives until every sender is dropped.
+                    _ = sender.send(run_one(file, stop));
+                }
             });
         }
-        let mut outcomes: Vec<Outcome> =
-            outcomes.iter().inspect(|outcome| report(outcome)).collect();
+        let mut outcomes = Vec::new();
+        for outcome in receiver {
+            report(&outcome);
+            outcomes.push(outcome);
+        }
         outcomes.sort_by(|a, b| a.file.cmp(&b.file));
         outcomes
     })
@@ -77,17 +85,18 @@ fn run_one(file: &Path, stop: &CancellationToken) -> Outcome {
         repeats: 0,
         failure: None,
     };
-    let played = file::read(file).and_then(|source| {
+    let result = file::read(file).and_then(|source| {
         outcome.description.clone_from(&source.scenario.description);
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
-            .map_err(Mistake::in_whole_file)?;
-        let folder = std::path::absolute(file).map_err(Mistake::in_whole_file)?.with_file_name("");
-        runtime.block_on(play::play(&source, &folder, stop, &mut outcome))
+            .map_err(ScenarioError::in_whole_file)?;
+        let folder =
+            std::path::absolute(file).map_err(ScenarioError::in_whole_file)?.with_file_name("");
+        runtime.block_on(run::run(&source, &folder, stop, &mut outcome))
     });
-    if let Err(mistake) = played {
-        outcome.failure = Some(mistake.into());
+    if let Err(error) = result {
+        outcome.failure = Some(error.into());
     }
     Outcome { duration: began.elapsed(), ..outcome }
 }

@@ -6,13 +6,13 @@ use anyhow::{Context, Result, bail};
 use graymq_remoting::messages::{PullReply, PullRequest, records};
 use graymq_remoting::{Command, Request, ResponseCode, frame};
 
-use super::pipe::{Pipe, envelope};
-use super::site::{GRAY_FLAG, Lane};
-use super::template::Note;
-use super::{Stage, all};
+use super::connection::{RawConnection, envelope};
+use super::context::{RunContext, run_all};
+use super::target::{GRAY_FLAG, PullLane};
+use super::template::BodyHeader;
 use crate::tools::bench::meter::Meter;
 
-/// As Java's push consumer asks.
+/// The long-poll time of Java's push consumer.
 const HOLD_MILLIS: i64 = 15_000;
 
 #[derive(Clone, Copy)]
@@ -24,40 +24,41 @@ pub(super) enum Reading {
 }
 
 pub(super) struct Consumers<'a> {
-    stage: Stage<'a>,
-    consumers: Vec<(Consumer<'a>, Pipe)>,
+    context: RunContext<'a>,
+    consumers: Vec<(Consumer<'a>, RawConnection)>,
 }
 
 impl<'a> Consumers<'a> {
-    pub async fn connect(stage: Stage<'a>, reading: Reading) -> Result<Consumers<'a>> {
-        let Stage { site, load, .. } = stage;
-        let connections = load.connections.min(site.queues().count());
+    pub async fn connect(context: RunContext<'a>, reading: Reading) -> Result<Consumers<'a>> {
+        let RunContext { target, load, .. } = context;
+        let connections = load.connections.min(target.queues().count());
         let mut consumers = Vec::new();
-        for &lane in site.lanes {
+        for &lane in target.lanes {
             for first in 0..connections {
-                let share = site.queues().skip(first).step_by(connections);
+                let share = target.queues().skip(first).step_by(connections);
                 let cursors = share.map(|(topic, queue)| Cursor {
-                    pull: site.pull(topic, queue),
+                    pull: target.pull(topic, queue),
                     asked_at: Instant::now(),
                     passes: 0,
                 });
-                let consumer = Consumer { stage, lane, reading, cursors: cursors.collect() };
-                consumers.push((consumer, Pipe::connect(&site.broker_address).await?));
+                let consumer = Consumer { context, lane, reading, cursors: cursors.collect() };
+                consumers.push((consumer, RawConnection::connect(&target.broker_address).await?));
             }
         }
-        Ok(Consumers { stage, consumers })
+        Ok(Consumers { context, consumers })
     }
 
-    /// Ends when they have caught up. Those that follow end only by failing.
+    /// Ends when they have caught up. With [`Reading::Following`], it ends only with an error.
     pub async fn run(self) -> Result<()> {
-        self.stage.tally.deliveries.replace(Meter::start());
-        all(self.consumers.into_iter().map(|(consumer, pipe)| consumer.run(pipe))).await
+        self.context.stats.deliveries.replace(Meter::start());
+        run_all(self.consumers.into_iter().map(|(consumer, connection)| consumer.run(connection)))
+            .await
     }
 }
 
 struct Consumer<'a> {
-    stage: Stage<'a>,
-    lane: Lane,
+    context: RunContext<'a>,
+    lane: PullLane,
     reading: Reading,
     /// A pull's opaque is the index of its cursor.
     cursors: Vec<Cursor<'a>>,
@@ -71,21 +72,22 @@ struct Cursor<'a> {
 }
 
 impl Consumer<'_> {
-    async fn run(mut self, mut pipe: Pipe) -> Result<()> {
+    async fn run(mut self, mut connection: RawConnection) -> Result<()> {
         let mut to_ask: Vec<usize> = (0..self.cursors.len()).collect();
         let mut unfinished = to_ask.len();
         while unfinished > 0 {
             for index in to_ask.drain(..) {
-                self.ask(index, &mut pipe.output)?;
+                self.ask(index, &mut connection.output)?;
             }
-            pipe.exchange(|reply, now| {
-                match self.take(reply, now)? {
-                    Some(index) => to_ask.push(index),
-                    None => unfinished = unfinished.saturating_sub(1),
-                }
-                Ok(())
-            })
-            .await?;
+            connection
+                .exchange(|reply, now| {
+                    match self.take(reply, now)? {
+                        Some(index) => to_ask.push(index),
+                        None => unfinished = unfinished.saturating_sub(1),
+                    }
+                    Ok(())
+                })
+                .await?;
         }
         Ok(())
     }
@@ -115,15 +117,16 @@ impl Consumer<'_> {
         let PullReply { next_begin_offset, max_offset, .. } = reply.header()?;
         cursor.pull.queue_offset = next_begin_offset;
 
-        let tally = self.stage.tally;
-        let (mut deliveries, mut messages) = (tally.deliveries.borrow_mut(), 0);
+        let stats = self.context.stats;
+        let mut deliveries = stats.deliveries.borrow_mut();
+        let mut messages = 0;
         for record in records(&reply.body) {
-            let note = Note::read(record?.body).context("a message came back cut short")?;
-            if note.marked != (self.lane == Lane::Gray) {
+            let header = BodyHeader::read(record?.body).context("a message came back cut short")?;
+            if header.marked != (self.lane == PullLane::Gray) {
                 bail!("a message was delivered in the wrong lane; only graymq knows marks");
             }
             match self.reading {
-                Reading::Following => deliveries.record(1, tally.epoch + note.due, now),
+                Reading::Following => deliveries.record(1, stats.epoch + header.due, now),
                 Reading::CatchingUp { .. } => messages += 1,
             }
         }
@@ -132,7 +135,8 @@ impl Consumer<'_> {
                 deliveries.record(messages, cursor.asked_at, now);
             }
             if next_begin_offset >= max_offset {
-                (cursor.pull.queue_offset, cursor.passes) = (0, cursor.passes + 1);
+                cursor.pull.queue_offset = 0;
+                cursor.passes += 1;
             }
             return Ok((cursor.passes < passes).then_some(index));
         }

@@ -5,88 +5,95 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use graymq_remoting::{Command, ResponseCode};
 
-use super::pipe::Pipe;
-use super::schedule::{Schedule, Turn};
-use super::tally::Tally;
-use super::template::{FIRST_OPAQUE, Note, Templates};
-use super::{Stage, all};
-use crate::tools::bench::epoch_millis;
+use super::connection::RawConnection;
+use super::context::{RunContext, run_all};
+use super::schedule::{NextSend, Schedule};
+use super::stats::RunStats;
+use super::template::{BodyHeader, FIRST_OPAQUE, Templates};
+use crate::model::Timestamp;
 
 pub(super) struct Producers<'a> {
-    stage: Stage<'a>,
+    context: RunContext<'a>,
     templates: Templates,
-    pipes: Vec<Pipe>,
+    connections: Vec<RawConnection>,
 }
 
 impl<'a> Producers<'a> {
-    pub async fn connect(stage: Stage<'a>) -> Result<Producers<'a>> {
-        let mut pipes = Vec::new();
-        for _ in 0..stage.load.connections {
-            pipes.push(Pipe::connect(&stage.site.broker_address).await?);
+    pub async fn connect(context: RunContext<'a>) -> Result<Producers<'a>> {
+        let mut connections = Vec::new();
+        for _ in 0..context.load.connections {
+            connections.push(RawConnection::connect(&context.target.broker_address).await?);
         }
         Ok(Producers {
-            stage,
-            templates: Templates::new(stage.site, stage.load.body_bytes)?,
-            pipes,
+            context,
+            templates: Templates::new(context.target, context.load.body_bytes)?,
+            connections,
         })
     }
 
     /// Ends when every send has been answered.
     pub async fn run(mut self) -> Result<()> {
-        let Stage { load, tally, .. } = self.stage;
-        let schedule = Schedule::start(tally.begin_sending(), load.amount, load.rate)?;
-        let pipes = std::mem::take(&mut self.pipes);
-        all(pipes.into_iter().map(|pipe| self.produce(pipe, &schedule))).await
+        let RunContext { load, stats, .. } = self.context;
+        let schedule = Schedule::start(stats.begin_sending(), load.amount, load.rate)?;
+        let connections = std::mem::take(&mut self.connections);
+        run_all(connections.into_iter().map(|connection| self.produce(connection, &schedule))).await
     }
 
-    async fn produce(&self, mut pipe: Pipe, schedule: &Schedule) -> Result<()> {
-        let Stage { load, tally, .. } = self.stage;
-        let mut window = Window::new(load.window, tally);
+    async fn produce(&self, mut connection: RawConnection, schedule: &Schedule) -> Result<()> {
+        let RunContext { load, stats, .. } = self.context;
+        let mut inflight = InflightSends::new(load.window, stats);
         loop {
-            let (now, born_millis) = (Instant::now(), epoch_millis());
-            let awaits_turn = loop {
-                if !window.has_room() || !pipe.has_room() {
-                    schedule.pass_on();
+            let now = Instant::now();
+            let born_millis = Timestamp::by_system_clock().0.cast_unsigned();
+            let waits_for_schedule = loop {
+                if !inflight.has_room() || !connection.has_room() {
+                    schedule.wake_another();
                     break false;
                 }
                 let (number, due) = match schedule.take(now) {
-                    Turn::Now { number, due } => (number, due),
-                    Turn::Later => break true,
-                    Turn::Over if window.is_empty() => return Ok(()),
-                    Turn::Over => break false,
+                    NextSend::Now { number, due } => (number, due),
+                    NextSend::Later => break true,
+                    NextSend::Finished if inflight.is_empty() => return Ok(()),
+                    NextSend::Finished => break false,
                 };
                 let marked = self.templates.is_marked(number, load.marked_percent);
-                let note = Note { due: due - tally.epoch, marked };
-                self.templates.write(&mut pipe.output, number, window.fill(due), born_millis, note);
-                tally.issue();
+                let header = BodyHeader { due: due - stats.epoch, marked };
+                self.templates.write(
+                    &mut connection.output,
+                    number,
+                    inflight.fill(due),
+                    born_millis,
+                    header,
+                );
+                stats.issue();
             };
             let on_reply = |reply: &Command<'_>, now| {
-                let due = window.free(reply).context("the broker answered a send twice")?;
+                let due = inflight.free(reply).context("the broker answered a send twice")?;
                 match reply.status() {
-                    ResponseCode::SUCCESS => tally.sends.borrow_mut().record(1, due, now),
-                    _ => tally.refuse(reply),
+                    ResponseCode::SUCCESS => stats.sends.borrow_mut().record(1, due, now),
+                    _ => stats.refuse(reply),
                 }
                 Ok(())
             };
             tokio::select! {
                 biased;
-                exchanged = pipe.exchange(on_reply) => exchanged?,
-                () = schedule.tick(), if awaits_turn => {}
+                exchanged = connection.exchange(on_reply) => exchanged?,
+                () = schedule.tick(), if waits_for_schedule => {}
             }
         }
     }
 }
 
-/// When each send in flight was due, by its slot, which its opaque names.
-struct Window<'a> {
-    tally: &'a Tally,
+/// The time at which each send in flight was due. A request's opaque gives its slot.
+struct InflightSends<'a> {
+    stats: &'a RunStats,
     slots: Vec<Option<Instant>>,
     vacant: Vec<usize>,
 }
 
-impl<'a> Window<'a> {
-    fn new(size: usize, tally: &'a Tally) -> Window<'a> {
-        Window { tally, slots: vec![None; size], vacant: (0..size).collect() }
+impl<'a> InflightSends<'a> {
+    fn new(size: usize, stats: &'a RunStats) -> InflightSends<'a> {
+        InflightSends { stats, slots: vec![None; size], vacant: (0..size).collect() }
     }
 
     fn has_room(&self) -> bool {
@@ -111,12 +118,13 @@ impl<'a> Window<'a> {
     }
 }
 
-impl Drop for Window<'_> {
-    /// If a run ends early, the waits so far count as latencies, or a last stall would not show.
+impl Drop for InflightSends<'_> {
+    /// If a run ends early, unanswered sends are recorded with their latency so far. Otherwise a
+    /// stall at the end would not show.
     fn drop(&mut self) {
         let now = Instant::now();
         for &due in self.slots.iter().flatten() {
-            self.tally.sends.borrow_mut().record(0, due, now);
+            self.stats.sends.borrow_mut().record(0, due, now);
         }
     }
 }
@@ -129,9 +137,9 @@ mod tests {
 
     #[test]
     fn a_send_that_is_never_answered_counts_as_a_wait_and_not_as_stored() {
-        let tally = Tally::new();
-        Window::new(2, &tally).fill(Instant::now() - Duration::from_secs(2));
-        let sends = tally.sends.borrow().measurement("send", None);
+        let stats = RunStats::new();
+        InflightSends::new(2, &stats).fill(Instant::now() - Duration::from_secs(2));
+        let sends = stats.sends.borrow().measurement("send", None);
         assert_eq!(sends.messages, 0);
         assert!(sends.latency_micros.unwrap().max >= 2_000_000);
     }

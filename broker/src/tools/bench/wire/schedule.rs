@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 /// At high rates, one tick stands for all the messages that come due in this time.
 const SHORTEST_TICK: Duration = Duration::from_micros(50);
-/// How long after its time a run goes on sending what the broker has held up.
+/// How long a timed run may continue past its end to send overdue messages.
 const LONGEST_OVERRUN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug)]
@@ -33,10 +33,10 @@ impl Amount {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Turn {
+pub(super) enum NextSend {
     Now { number: u64, due: Instant },
     Later,
-    Over,
+    Finished,
 }
 
 pub(super) struct Schedule {
@@ -59,7 +59,7 @@ impl Schedule {
     }
 
     /// Takes the next message, if it is due.
-    pub fn take(&self, now: Instant) -> Turn {
+    pub fn take(&self, now: Instant) -> NextSend {
         let number = self.next.get();
         let due = self.rate.map_or(now, |rate| self.began + due_after(number, rate));
         let over = match self.amount {
@@ -69,13 +69,13 @@ impl Schedule {
             }
         };
         if over {
-            self.pass_on();
-            Turn::Over
+            self.wake_another();
+            NextSend::Finished
         } else if due > now {
-            Turn::Later
+            NextSend::Later
         } else {
             self.next.set(number + 1);
-            Turn::Now { number, due }
+            NextSend::Now { number, due }
         }
     }
 
@@ -84,8 +84,8 @@ impl Schedule {
         self.tick.notified().await;
     }
 
-    /// Lets another connection look at what this one cannot take.
-    pub fn pass_on(&self) {
+    /// Wakes another connection, because this one cannot send now.
+    pub fn wake_another(&self) {
         if self.rate.is_some() {
             self.tick.notify_one();
         }
@@ -121,11 +121,11 @@ mod tests {
         let at = |millis| began + Duration::from_millis(millis);
         let schedule =
             Schedule::start(began, Amount::Time(Duration::from_millis(30)), Some(100)).unwrap();
-        assert_eq!(schedule.take(at(0)), Turn::Now { number: 0, due: at(0) });
-        assert_eq!(schedule.take(at(9)), Turn::Later);
-        assert_eq!(schedule.take(at(500)), Turn::Now { number: 1, due: at(10) });
-        assert_eq!(schedule.take(at(500)), Turn::Now { number: 2, due: at(20) });
-        assert_eq!(schedule.take(at(500)), Turn::Over);
+        assert_eq!(schedule.take(at(0)), NextSend::Now { number: 0, due: at(0) });
+        assert_eq!(schedule.take(at(9)), NextSend::Later);
+        assert_eq!(schedule.take(at(500)), NextSend::Now { number: 1, due: at(10) });
+        assert_eq!(schedule.take(at(500)), NextSend::Now { number: 2, due: at(20) });
+        assert_eq!(schedule.take(at(500)), NextSend::Finished);
         assert_eq!(schedule.amount.at_rate(100), 3);
     }
 
@@ -133,7 +133,7 @@ mod tests {
     fn a_rate_that_cannot_be_kept_does_not_make_a_run_endless() {
         let (began, span) = (Instant::now(), Duration::from_secs(1));
         let schedule = Schedule::start(began, Amount::Time(span), Some(100)).unwrap();
-        assert_eq!(schedule.take(began + span), Turn::Now { number: 0, due: began });
-        assert_eq!(schedule.take(began + span + LONGEST_OVERRUN), Turn::Over);
+        assert_eq!(schedule.take(began + span), NextSend::Now { number: 0, due: began });
+        assert_eq!(schedule.take(began + span + LONGEST_OVERRUN), NextSend::Finished);
     }
 }

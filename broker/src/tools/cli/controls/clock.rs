@@ -19,7 +19,7 @@ pub(in crate::tools::cli) struct Clock {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Bring pending delays, retries, check-backs, invisibility and grace periods closer
+    /// Move the clock forward for delays, retries, transaction checks, POP invisible times and grace periods
     Advance {
         /// Such as 500ms, 90s or 2h
         #[arg(value_parser = humantime::parse_duration)]

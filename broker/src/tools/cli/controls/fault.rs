@@ -15,7 +15,7 @@ use crate::tools::cli::output::table;
 use crate::tools::cli::remote::{Call, Remote};
 
 #[derive(Args)]
-pub(in crate::tools::cli) struct Fault {
+pub(in crate::tools::cli) struct FaultCommand {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
@@ -24,9 +24,9 @@ pub(in crate::tools::cli) struct Fault {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Add a fault. A request meets the oldest that matches it
+    /// Add a fault. If several match a request, the oldest applies
     Add(Add),
-    /// List the faults that have strikes left
+    /// List the faults that are active
     List,
     /// Remove every fault
     Clear,
@@ -41,7 +41,7 @@ struct Add {
     /// Refuse them with this response code
     #[arg(long, value_name = "N", group = "effect")]
     code: Option<i32>,
-    /// Carry them out this much later, such as 500ms or 4s
+    /// Delay them by this much, such as 500ms or 4s
     #[arg(long, value_name = "DURATION", group = "effect", value_parser = humantime::parse_duration)]
     delay: Option<Duration>,
     /// Close their connections without an answer
@@ -72,7 +72,7 @@ impl ValueEnum for Kind {
     }
 }
 
-impl Fault {
+impl FaultCommand {
     pub fn run(self) -> anyhow::Result<()> {
         let call = match self.action {
             Action::Add(Add { requests: Kind(requests, _), code, delay, topic, times, .. }) => {

@@ -1,4 +1,4 @@
-//! The commands with which a test steers a running server.
+//! The commands with which a test controls a running server.
 
 mod clock;
 mod fault;
@@ -18,7 +18,7 @@ pub(super) enum Control {
     /// Wait until a group has its members, or has consumed everything
     Wait(wait::Wait),
     /// Make sends, pulls or route requests fail
-    Fault(fault::Fault),
+    Fault(fault::FaultCommand),
     /// Move the broker's clock
     Clock(clock::Clock),
     /// Drop all messages, timers, claims, flags, rules and faults; topics and clients stay

@@ -42,7 +42,7 @@ pub(in crate::tools::cli) struct Peek {
     /// The most messages to print, up to 1000
     #[arg(long, value_name = "N", default_value_t = api::DEFAULT_PAGE_MESSAGES)]
     limit: usize,
-    /// Where to go on, as the last page said
+    /// Continue at this position, which the previous page printed
     #[arg(long, value_name = "POSITION")]
     from: Option<String>,
     #[command(flatten)]
@@ -66,19 +66,28 @@ fn describe_page(api::Messages { messages, next }: &api::Messages) -> String {
     if messages.is_empty() {
         return "No messages.".to_owned();
     }
-    let more = next.as_ref().map(|next| format!("There are more: go on with --from {next}"));
-    messages.iter().map(describe).chain(more).collect::<Vec<_>>().join("\n\n")
+    let mut paragraphs: Vec<String> = messages.iter().map(describe).collect();
+    if let Some(next) = next {
+        paragraphs.push(format!("There are more: go on with --from {next}"));
+    }
+    paragraphs.join("\n\n")
 }
 
 fn describe(message: &api::Message) -> String {
     let api::Message { id, queue, offset, tag, keys, mark, properties, .. } = message;
     let mut heading = vec![id.clone(), format!("queue {queue}"), format!("offset {offset}")];
-    heading.extend(message.broker.as_ref().map(|broker| format!("broker {broker}")));
-    heading.extend(tag.as_ref().map(|tag| format!("tag {tag}")));
-    heading.extend((!keys.is_empty()).then(|| format!("keys {}", keys.join(" "))));
-    heading.extend(
-        mark.as_ref().map(|mark| format!("marked {} by {}", mark.lane, mark.source.as_str())),
-    );
+    if let Some(broker) = &message.broker {
+        heading.push(format!("broker {broker}"));
+    }
+    if let Some(tag) = tag {
+        heading.push(format!("tag {tag}"));
+    }
+    if !keys.is_empty() {
+        heading.push(format!("keys {}", keys.join(" ")));
+    }
+    if let Some(mark) = mark {
+        heading.push(format!("marked {} by {}", mark.lane, mark.source.as_str()));
+    }
 
     let listed = properties.iter().filter(|(name, _)| !UNLISTED.contains(&name.as_str()));
     let mut lines = vec![heading.join("  ")];

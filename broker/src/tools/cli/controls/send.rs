@@ -13,14 +13,14 @@ use crate::core::Published;
 use crate::front::http::api;
 use crate::model::{Lane, QueueId, TopicName};
 use crate::tools::cli::remote::{Call, Remote};
-use crate::tools::cli::serving::assignment;
+use crate::tools::cli::server_flags::assignment;
 
 /// Above any `maxMessageSize`, as no frame is larger.
 const MAX_BODY_BYTES: u64 = 16 * 1024 * 1024;
 
 #[derive(Args)]
 pub(in crate::tools::cli) struct Send {
-    /// It is created if it is new, as by a producer
+    /// The topic, which is created if it does not exist
     topic: TopicName,
     /// The body, or - to read it from standard input
     #[arg(allow_negative_numbers = true)]
@@ -34,7 +34,7 @@ pub(in crate::tools::cli) struct Send {
     /// Send it as a producer of this lane, which marks it
     #[arg(long)]
     lane: Option<Lane>,
-    /// The queue to aim at; each in turn if absent
+    /// The queue to send to; round-robin if absent
     #[arg(long, value_name = "N")]
     queue: Option<QueueId>,
     /// A property, such as region=eu or DELAY=3; repeatable

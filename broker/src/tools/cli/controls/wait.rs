@@ -18,7 +18,7 @@ pub(in crate::tools::cli) struct Wait {
     /// Until it has exactly this many members
     #[arg(long, value_name = "N", group = "goal")]
     members: Option<usize>,
-    /// Until it has subscribed, and has committed every message that it is owed
+    /// Until it has subscribed, and has no lag
     #[arg(long, group = "goal")]
     drained: bool,
     /// The one lane to look at; the whole group if absent

@@ -1,12 +1,12 @@
 //! `graymq gray`: the commands that steer a release.
 
-mod policy;
+mod lane_flag;
+mod policy_commands;
 mod release;
 
 use clap::{Args, Subcommand};
 
 use super::remote::Remote;
-use crate::model::Lane;
 
 #[derive(Args)]
 pub(super) struct Gray {
@@ -19,28 +19,21 @@ pub(super) struct Gray {
 #[derive(Subcommand)]
 enum Action {
     /// Put clients into a lane, whatever their port or heartbeat says
-    Flag(policy::PutFlag),
+    Flag(policy_commands::PutFlag),
     /// Remove stored flags
-    Unflag(policy::Unflag),
+    Unflag(policy_commands::Unflag),
     /// Make a lane's messages wait for its members, however long that takes
-    Strict(policy::Strict),
+    Strict(policy_commands::Strict),
     /// Mark a share of a topic's messages, or those that match an expression
-    Route(policy::Route),
+    Route(policy_commands::Route),
     /// Wait for a lane to drain, then turn its members normal
     Promote(release::Promote),
     /// End a lane now, and hand its backlog to normal
     Rollback(release::Rollback),
     /// Turn all lanes on or off
-    Switch(policy::Switch),
+    Switch(policy_commands::Switch),
     /// Show the switch, the flags, the strict groups and the topic rules
     Show,
-}
-
-#[derive(Args)]
-struct OneLane {
-    /// The lane
-    #[arg(long, default_value = "gray")]
-    lane: Lane,
 }
 
 impl Gray {
@@ -54,7 +47,7 @@ impl Gray {
             Action::Promote(command) => command.run(remote),
             Action::Rollback(command) => command.run(remote),
             Action::Switch(command) => command.run(remote),
-            Action::Show => policy::show(remote),
+            Action::Show => policy_commands::show(remote),
         }
     }
 }

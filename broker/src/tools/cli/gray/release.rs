@@ -1,11 +1,11 @@
-//! The two ends of a release.
+//! `graymq gray promote` and `graymq gray rollback`.
 
 use std::time::Duration;
 
 use clap::Args;
 use ureq::http::Method;
 
-use super::OneLane;
+use super::lane_flag::LaneFlag;
 use crate::core::PromotionReport;
 use crate::front::http::api;
 use crate::group::{RollbackReport, Skipped};
@@ -17,7 +17,7 @@ use crate::tools::cli::remote::{Call, Remote, seconds};
 pub(super) struct Promote {
     group: GroupName,
     #[command(flatten)]
-    of: OneLane,
+    lane_flag: LaneFlag,
     /// The one member to promote; all of them if absent
     #[arg(long, value_name = "ID")]
     client: Option<ClientId>,
@@ -31,7 +31,7 @@ pub(super) struct Promote {
 
 impl Promote {
     pub fn run(self, remote: &Remote) -> anyhow::Result<()> {
-        let Promote { group, of: OneLane { lane }, client, timeout, force } = self;
+        let Promote { group, lane_flag: LaneFlag { lane }, client, timeout, force } = self;
         let call =
             Call::new(Method::POST, &["groups", group.as_str(), "lanes", lane.as_str(), "promote"])
                 .body(&api::Promote { client, timeout_seconds: Some(timeout), force })
@@ -69,12 +69,12 @@ fn describe_promotion(
 pub(super) struct Rollback {
     group: GroupName,
     #[command(flatten)]
-    of: OneLane,
+    lane_flag: LaneFlag,
 }
 
 impl Rollback {
     pub fn run(self, remote: &Remote) -> anyhow::Result<()> {
-        let Rollback { group, of: OneLane { lane } } = self;
+        let Rollback { group, lane_flag: LaneFlag { lane } } = self;
         let call = Call::new(
             Method::POST,
             &["groups", group.as_str(), "lanes", lane.as_str(), "rollback"],

@@ -1,118 +1,107 @@
 //! A push consumer: it heartbeats, takes its share of the queues, holds a pull on each, and commits.
 //!
-//! It has no task of its own. Its owner calls [`Consumer::turn`] in a loop, and so knows when it has
-//! nothing left to do, which is what lets a scenario run without sleeping.
+//! It has no task of its own. Its owner calls [`Consumer::run_once`] in a loop, and so knows when
+//! the consumer has nothing left to do. This lets a scenario run without sleeping.
 
-mod fresh_starts;
+mod backoff;
+mod membership;
+mod options;
 mod reader;
-mod rebalance;
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use graymq_remoting::messages::{MessageQueue, QueueRequest, Record, UnregisterClientRequest};
+use graymq_remoting::messages::{
+    ConsumerList, ConsumerListRequest, MessageQueue, QueueRequest, Record, UnregisterClientRequest,
+};
 use graymq_remoting::{Request, RequestCode};
 use tokio::time::Instant;
 
-use self::fresh_starts::FreshStarts;
+use self::backoff::Backoff;
+use self::membership::{allocate_averagely, heartbeat};
+use self::options::RETRY_PAUSE;
+pub(crate) use self::options::{ConsumeStatus, ConsumerOptions};
 use self::reader::Reader;
 use super::Error;
-use super::connections::Connections;
+use super::connections::{Access, Connections, Queues};
 use crate::filter::Filter;
-use crate::model::{ClientId, GroupName, TopicName};
+use crate::model::{ClientId, TopicName};
 
-/// How long it waits before it repeats something that failed.
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Debug)]
-pub(crate) struct Plan {
-    pub name_server: String,
-    pub client: ClientId,
-    pub group: GroupName,
-    pub subscriptions: BTreeMap<TopicName, Filter>,
-    /// It locks its queues, and repeats a failed message before it goes on.
-    pub orderly: bool,
-    pub broadcast: bool,
-    pub max_retries: i32,
-}
-
-/// What a listener made of a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
-    Consumed,
-    Failed,
-    /// It is not done with it. The message is offered again at the next turn.
-    Busy,
-}
+/// The time between regular heartbeats and rebalances. A rebalance also renews queue locks.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(20);
 
 pub(crate) struct Consumer {
-    plan: Plan,
+    options: ConsumerOptions,
     connections: Connections,
     readers: BTreeMap<MessageQueue, Reader>,
     next_heartbeat: Instant,
     next_rebalance: Instant,
-    /// Its last rebalance left something to be done shortly.
-    unbalanced: bool,
-    fresh_starts: FreshStarts,
-    trouble: Option<Error>,
+    /// The last rebalance did not finish, and must be repeated soon.
+    rebalance_pending: bool,
+    backoff: Backoff,
+    last_error: Option<Error>,
 }
 
 impl Consumer {
-    /// Returns once every broker has listed it.
-    pub async fn start(mut plan: Plan) -> Result<Consumer, Error> {
-        if !plan.broadcast {
-            plan.subscriptions.insert(plan.group.retry_topic(), Filter::default());
+    /// Returns after every broker has accepted its heartbeat.
+    pub async fn start(mut options: ConsumerOptions) -> Result<Consumer, Error> {
+        if !options.broadcast {
+            options.subscriptions.insert(options.group.retry_topic(), Filter::default());
         }
-        let (connections, now) = (Connections::new(plan.name_server.clone()), Instant::now());
+        let connections = Connections::new(options.name_server.clone());
+        let now = Instant::now();
         let mut consumer = Consumer {
-            plan,
+            options,
             connections,
             readers: BTreeMap::new(),
             next_heartbeat: now,
             next_rebalance: now,
-            unbalanced: true,
-            fresh_starts: FreshStarts::default(),
-            trouble: None,
+            rebalance_pending: true,
+            backoff: Backoff::default(),
+            last_error: None,
         };
-        consumer.introduce_itself().await?;
+        consumer.send_heartbeats().await?;
         Ok(consumer)
     }
 
     pub fn client(&self) -> &ClientId {
-        &self.plan.client
+        &self.options.client
     }
 
-    /// Does what can be done without waiting, and tells whether that came to anything.
-    pub async fn turn(&mut self, listener: &mut impl FnMut(&Record<'_>) -> Verdict) -> bool {
-        // Unconstrained, or tokio would pretend after a while that nothing is ready.
+    /// Does all the work that is ready. Returns whether it made progress.
+    pub async fn run_once(
+        &mut self,
+        listener: &mut impl FnMut(&Record<'_>) -> ConsumeStatus,
+    ) -> bool {
+        // Without `unconstrained`, tokio reports `Pending` when the task has used up its budget.
         tokio::task::coop::unconstrained(async {
             self.poll_arrivals(&mut Context::from_waker(Waker::noop()))
         })
         .await;
         let mut progress = false;
         if Instant::now() >= self.next_rebalance {
-            if self.readers.values().any(Reader::is_void) {
-                self.fresh_starts.note();
+            if self.readers.values().any(Reader::is_invalid) {
+                self.backoff.record_reopen();
             }
-            progress = self.rebalance().await && !self.fresh_starts.are_frequent();
+            progress = self.rebalance().await && !self.backoff.is_active();
         }
         for reader in self.readers.values_mut() {
-            match reader.advance(&self.plan, listener).await {
+            match reader.advance(&self.options, listener).await {
                 Ok(advanced) => progress |= advanced,
-                Err(error) => self.trouble = Some(error),
+                Err(error) => self.last_error = Some(error),
             }
         }
-        if !self.unbalanced && self.readers.values().any(Reader::is_void) {
-            self.unbalanced = self.fresh_starts.are_frequent();
-            progress |= !self.unbalanced;
-            self.next_rebalance = Instant::now() + self.fresh_starts.pause();
+        if !self.rebalance_pending && self.readers.values().any(Reader::is_invalid) {
+            self.rebalance_pending = self.backoff.is_active();
+            progress |= !self.rebalance_pending;
+            self.next_rebalance = Instant::now() + self.backoff.pause();
         }
         progress
     }
 
-    /// Waits until a turn may have something to do.
+    /// Waits until [`Consumer::run_once`] may have work.
     pub async fn idle(&mut self) {
         let deadline = self
             .readers
@@ -124,43 +113,48 @@ impl Consumer {
         _ = tokio::time::timeout_at(deadline, arrival).await;
     }
 
-    /// Waits for whatever its brokers have already decided to send it, by asking each something.
-    pub async fn hear_brokers_out(&self) {
+    /// Makes one round trip to each broker. After that, everything that a broker sent earlier has
+    /// arrived.
+    pub async fn sync(&self) {
         for broker in self.connections.brokers() {
-            let anything = QueueRequest { topic: self.plan.group.as_str(), queue_id: 0 };
-            // A connection that has ended is noticed at the next turn.
+            let anything = QueueRequest { topic: self.options.group.as_str(), queue_id: 0 };
+            // The next `run_once` notices a closed connection.
             _ = broker.call(Request::new(RequestCode::GET_MAX_OFFSET).fields(anything)).await;
         }
     }
 
     fn poll_arrivals(&mut self, cx: &mut Context<'_>) -> bool {
-        let news = self.connections.poll_news(cx);
-        if news {
-            self.next_rebalance =
-                self.next_rebalance.min(Instant::now() + self.fresh_starts.pause());
+        let notified = self.connections.poll_notifications(cx);
+        if notified {
+            self.next_rebalance = self.next_rebalance.min(Instant::now() + self.backoff.pause());
         }
-        self.readers.values_mut().fold(news, |arrived, reader| reader.poll_reply(cx) | arrived)
+        let mut arrived = notified;
+        for reader in self.readers.values_mut() {
+            arrived |= reader.poll_reply(cx);
+        }
+        arrived
     }
 
-    /// Whether it is waiting to repeat something, and not just for messages.
+    /// Whether it waits to retry something that failed.
     pub fn is_retrying(&self) -> bool {
-        self.unbalanced
-            || self.fresh_starts.are_frequent()
+        self.rebalance_pending
+            || self.backoff.is_active()
             || self.readers.values().any(|reader| reader.paused_until().is_some())
     }
 
-    /// The latest failure since the last call. The consumer carries on by itself.
-    pub fn take_trouble(&mut self) -> Option<Error> {
-        self.trouble.take()
+    /// The latest error since the last call. The consumer retries by itself.
+    pub fn take_error(&mut self) -> Option<Error> {
+        self.last_error.take()
     }
 
-    /// Gives its queues up and leaves the group. Dropping it instead is a crash.
+    /// Releases its queues and leaves the group. Dropping the consumer looks like a crash to the
+    /// broker.
     pub async fn stop(mut self) -> Result<(), Error> {
         for reader in std::mem::take(&mut self.readers).into_values() {
-            reader.close(&self.plan).await?;
+            reader.close(&self.options).await?;
         }
-        let (client_id, consumer_group) =
-            (self.plan.client.as_str(), Some(self.plan.group.as_str()));
+        let client_id = self.options.client.as_str();
+        let consumer_group = Some(self.options.group.as_str());
         for broker in self.connections.brokers() {
             broker
                 .call(Request::of(UnregisterClientRequest {
@@ -172,5 +166,89 @@ impl Consumer {
                 .success()?;
         }
         Ok(())
+    }
+
+    /// Sends a heartbeat to each newly connected broker, or to all brokers if one is due.
+    async fn send_heartbeats(&mut self) -> Result<(), Error> {
+        let due = Instant::now() >= self.next_heartbeat;
+        for address in self.connections.broker_addresses().await? {
+            if due || !self.connections.is_open(&address) {
+                let request = Request::new(RequestCode::HEART_BEAT).json(heartbeat(&self.options));
+                self.connections.to(&address).await?.call(request).await?.success()?;
+            }
+        }
+        if due {
+            self.next_heartbeat = Instant::now() + HEARTBEAT_INTERVAL;
+        }
+        Ok(())
+    }
+
+    /// Returns whether it took or released a queue.
+    async fn rebalance(&mut self) -> bool {
+        let held = |consumer: &Consumer| {
+            consumer
+                .readers
+                .iter()
+                .map(|(queue, reader)| (queue.clone(), reader.is_invalid()))
+                .collect::<Vec<_>>()
+        };
+        let before = held(self);
+        self.rebalance_pending = false;
+        if let Err(error) = self.send_heartbeats().await {
+            self.rebalance_pending = true;
+            self.last_error = Some(error);
+        }
+        for topic in self.options.subscriptions.keys().cloned().collect::<Vec<_>>() {
+            if let Err(error) = self.rebalance_topic(&topic).await {
+                self.rebalance_pending = true;
+                self.last_error = Some(error);
+            }
+        }
+        self.next_rebalance =
+            if self.rebalance_pending { Instant::now() + RETRY_PAUSE } else { self.next_heartbeat };
+        before != held(self)
+    }
+
+    async fn rebalance_topic(&mut self, topic: &TopicName) -> Result<(), Error> {
+        let mine = self.allocated_queues(topic).await?;
+        let stale = self.readers.iter().filter(|(queue, reader)| {
+            queue.topic == topic.as_str() && (reader.is_invalid() || !mine.contains_key(queue))
+        });
+        for queue in stale.map(|(queue, _)| queue.clone()).collect::<Vec<_>>() {
+            // An orderly consumer must finish its current message before it releases the queue.
+            if self.options.orderly && self.readers[&queue].has_unfinished_messages() {
+                self.rebalance_pending = true;
+            } else if let Some(reader) = self.readers.remove(&queue) {
+                reader.close(&self.options).await?;
+            }
+        }
+        for (queue, address) in mine {
+            let broker = self.connections.to(&address).await?;
+            if self.options.orderly && !Reader::lock(&broker, &queue, &self.options).await? {
+                self.rebalance_pending = true;
+            } else if !self.readers.contains_key(&queue) {
+                self.readers
+                    .insert(queue.clone(), Reader::open(broker, queue, &self.options).await?);
+            }
+        }
+        Ok(())
+    }
+
+    async fn allocated_queues(&mut self, topic: &TopicName) -> Result<Queues, Error> {
+        let queues = self.connections.queues(topic, Access::Read).await?;
+        let Some(address) = queues.values().next().filter(|_| !self.options.broadcast) else {
+            return Ok(queues);
+        };
+        let request =
+            Request::of(ConsumerListRequest { consumer_group: self.options.group.as_str() });
+        let broker = self.connections.to(address).await?;
+        let list: ConsumerList = broker.call(request).await?.success()?.json()?;
+        let mut members = list.consumer_id_list;
+        members.sort();
+        let index = members.iter().position(|member| member == self.options.client.as_str());
+        let share = index
+            .map(|index| allocate_averagely(queues.len(), members.len(), index))
+            .unwrap_or_default();
+        Ok(queues.into_iter().skip(share.start).take(share.len()).collect())
     }
 }

@@ -12,7 +12,7 @@ use graymq_remoting::messages::{
 use graymq_remoting::{Command, Request, RequestCode, ResponseCode as Code};
 use tokio::time::Instant;
 
-use super::{Plan, RETRY_PAUSE, Verdict};
+use super::options::{ConsumeStatus, ConsumerOptions, RETRY_PAUSE};
 use crate::model::property;
 use crate::tools::client::Error;
 
@@ -22,7 +22,7 @@ const BATCH: i32 = 32;
 enum State {
     Ready,
     Pulling(PendingReply),
-    /// `done` of the reply's messages have been dealt with.
+    /// A pull has been answered, and the first `done` messages of the reply are finished.
     Answered {
         reply: Box<Command<'static>>,
         done: usize,
@@ -30,9 +30,9 @@ enum State {
     Paused {
         until: Instant,
     },
-    /// Its connection has ended, or the broker no longer trusts its offset. The queue must be
-    /// taken afresh.
-    Void,
+    /// The connection has closed, or the broker has answered SUBSCRIPTION_NOT_LATEST. The queue
+    /// must be reopened, which queries its offset again.
+    Invalid,
 }
 
 pub(super) struct Reader {
@@ -44,15 +44,24 @@ pub(super) struct Reader {
 
 impl Reader {
     /// Takes or renews the queue's lock, and tells whether it has it.
-    pub async fn lock(broker: &Client, queue: &MessageQueue, plan: &Plan) -> Result<bool, Error> {
-        let request = Request::new(RequestCode::LOCK_BATCH_MQ).json(lock_of(queue, plan));
+    pub async fn lock(
+        broker: &Client,
+        queue: &MessageQueue,
+        options: &ConsumerOptions,
+    ) -> Result<bool, Error> {
+        let request = Request::new(RequestCode::LOCK_BATCH_MQ).json(lock_of(queue, options));
         Ok(!broker.call(request).await?.success()?.json::<LockedQueues>()?.queues.is_empty())
     }
 
-    /// Starts at the group's offset or else the first; a broadcasting member starts at the end.
-    pub async fn open(broker: Client, queue: MessageQueue, plan: &Plan) -> Result<Reader, Error> {
+    /// Starts at the group's offset, or at 0 if it has none. A broadcasting member starts at the
+    /// end.
+    pub async fn open(
+        broker: Client,
+        queue: MessageQueue,
+        options: &ConsumerOptions,
+    ) -> Result<Reader, Error> {
         let MessageQueue { topic, queue_id, .. } = &queue;
-        let reply = if plan.broadcast {
+        let reply = if options.broadcast {
             broker
                 .call(
                     Request::new(RequestCode::GET_MAX_OFFSET)
@@ -60,7 +69,7 @@ impl Reader {
                 )
                 .await?
         } else {
-            let consumer_group = plan.group.as_str();
+            let consumer_group = options.group.as_str();
             broker
                 .call(Request::of(QueryOffsetRequest {
                     consumer_group,
@@ -78,20 +87,22 @@ impl Reader {
         Ok(Reader { broker, queue, next, state: State::Ready })
     }
 
-    pub async fn close(self, plan: &Plan) -> Result<(), Error> {
-        if plan.orderly {
+    pub async fn close(self, options: &ConsumerOptions) -> Result<(), Error> {
+        if options.orderly {
             self.broker
-                .call(Request::new(RequestCode::UNLOCK_BATCH_MQ).json(lock_of(&self.queue, plan)))
+                .call(
+                    Request::new(RequestCode::UNLOCK_BATCH_MQ).json(lock_of(&self.queue, options)),
+                )
                 .await?;
         }
         Ok(())
     }
 
-    pub fn is_void(&self) -> bool {
-        matches!(self.state, State::Void)
+    pub fn is_invalid(&self) -> bool {
+        matches!(self.state, State::Invalid)
     }
 
-    pub fn is_busy(&self) -> bool {
+    pub fn has_unfinished_messages(&self) -> bool {
         matches!(&self.state, State::Answered { reply, .. } if reply.status() == Code::SUCCESS)
     }
 
@@ -103,21 +114,21 @@ impl Reader {
     pub fn poll_reply(&mut self, cx: &mut Context<'_>) -> bool {
         let State::Pulling(pending) = &mut self.state else { return false };
         let Poll::Ready(reply) = Pin::new(pending).poll(cx) else { return false };
-        self.state =
-            reply.map_or(State::Void, |reply| State::Answered { reply: Box::new(reply), done: 0 });
+        self.state = reply
+            .map_or(State::Invalid, |reply| State::Answered { reply: Box::new(reply), done: 0 });
         true
     }
 
-    /// Goes as far as it can, and tells whether it got anywhere.
+    /// Consumes what has arrived and starts the next pull. Returns whether it made progress.
     pub async fn advance(
         &mut self,
-        plan: &Plan,
-        listener: &mut impl FnMut(&Record<'_>) -> Verdict,
+        options: &ConsumerOptions,
+        listener: &mut impl FnMut(&Record<'_>) -> ConsumeStatus,
     ) -> Result<bool, Error> {
-        let outcome = self.try_advance(plan, listener).await;
+        let outcome = self.try_advance(options, listener).await;
         match &outcome {
             Ok(_) => {}
-            Err(Error::Call(CallError::Closed)) => self.state = State::Void,
+            Err(Error::Call(CallError::Closed)) => self.state = State::Invalid,
             Err(_) => self.state = State::Paused { until: Instant::now() + RETRY_PAUSE },
         }
         outcome
@@ -125,11 +136,11 @@ impl Reader {
 
     async fn try_advance(
         &mut self,
-        plan: &Plan,
-        listener: &mut impl FnMut(&Record<'_>) -> Verdict,
+        options: &ConsumerOptions,
+        listener: &mut impl FnMut(&Record<'_>) -> ConsumeStatus,
     ) -> Result<bool, Error> {
         let progress = match std::mem::replace(&mut self.state, State::Ready) {
-            State::Answered { reply, done } => self.take(reply, done, plan, listener).await?,
+            State::Answered { reply, done } => self.take(reply, done, options, listener).await?,
             State::Paused { until } if until <= Instant::now() => false,
             other => {
                 self.state = other;
@@ -137,14 +148,14 @@ impl Reader {
             }
         };
         if let State::Ready = self.state {
-            self.state = State::Pulling(self.pull(plan)?);
+            self.state = State::Pulling(self.pull(options)?);
         }
         Ok(progress)
     }
 
-    fn pull(&self, plan: &Plan) -> Result<PendingReply, CallError> {
+    fn pull(&self, options: &ConsumerOptions) -> Result<PendingReply, CallError> {
         self.broker.start(Request::of(PullRequest {
-            consumer_group: plan.group.as_str(),
+            consumer_group: options.group.as_str(),
             topic: &self.queue.topic,
             queue_id: self.queue.queue_id,
             queue_offset: self.next,
@@ -155,13 +166,13 @@ impl Reader {
         }))
     }
 
-    /// Works through a pull's reply, from its message number `done` on.
+    /// Consumes a pull's reply, skipping its first `done` messages.
     async fn take(
         &mut self,
         reply: Box<Command<'static>>,
         done: usize,
-        plan: &Plan,
-        listener: &mut impl FnMut(&Record<'_>) -> Verdict,
+        options: &ConsumerOptions,
+        listener: &mut impl FnMut(&Record<'_>) -> ConsumeStatus,
     ) -> Result<bool, Error> {
         match reply.status() {
             Code::SUCCESS
@@ -169,7 +180,7 @@ impl Reader {
             | Code::PULL_RETRY_IMMEDIATELY
             | Code::PULL_OFFSET_MOVED => {}
             Code::SUBSCRIPTION_NOT_LATEST => {
-                self.state = State::Void;
+                self.state = State::Invalid;
                 return Ok(false);
             }
             code => {
@@ -179,59 +190,60 @@ impl Reader {
         let mut unfinished = None;
         for (index, record) in records(&reply.body).enumerate().skip(done) {
             let record = record?;
-            if !self.consume(record, plan, listener).await? {
+            if !self.consume(record, options, listener).await? {
                 unfinished = Some((index, record.queue_offset));
                 break;
             }
         }
         let next =
             unfinished.map_or(reply.header::<PullReply>()?.next_begin_offset, |(_, offset)| offset);
-        self.commit(next, plan).await?;
+        self.commit(next, options).await?;
         let Some((index, _)) = unfinished else { return Ok(true) };
         self.state = State::Answered { reply, done: index };
         Ok(index > done)
     }
 
-    /// Tells whether the message is dealt with.
+    /// Returns whether the message is finished: consumed, filtered out or sent back.
     async fn consume(
         &self,
         mut record: Record<'_>,
-        plan: &Plan,
-        listener: &mut impl FnMut(&Record<'_>) -> Verdict,
+        options: &ConsumerOptions,
+        listener: &mut impl FnMut(&Record<'_>) -> ConsumeStatus,
     ) -> Result<bool, Error> {
-        // The broker filters by its lane's table and by hashes, so clients check tags again.
+        // The broker compares only the hashes of tags, and uses the lane's subscription. So a
+        // client checks the tag again.
         let own_filter =
-            plan.subscriptions.get(record.topic).filter(|filter| !filter.needs_properties());
+            options.subscriptions.get(record.topic).filter(|filter| !filter.needs_properties());
         if own_filter.is_some_and(|filter| !filter.matches(record.properties)) {
             return Ok(true);
         }
         record.topic = record.property(property::RETRY_TOPIC).unwrap_or(record.topic);
-        let mut verdict = listener(&record);
-        while plan.orderly
-            && verdict == Verdict::Failed
-            && record.reconsume_times < plan.max_retries
+        let mut status = listener(&record);
+        while options.orderly
+            && status == ConsumeStatus::ReconsumeLater
+            && record.reconsume_times < options.max_retries
         {
             record.reconsume_times += 1;
-            verdict = listener(&record);
+            status = listener(&record);
         }
-        if verdict == Verdict::Failed && !plan.broadcast {
+        if status == ConsumeStatus::ReconsumeLater && !options.broadcast {
             let send_back = SendBackRequest {
                 log_position: record.log_position,
-                group: plan.group.as_str(),
-                delay_level: if plan.orderly { -1 } else { 0 },
-                max_reconsume_times: Some(plan.max_retries),
+                group: options.group.as_str(),
+                delay_level: if options.orderly { -1 } else { 0 },
+                max_reconsume_times: Some(options.max_retries),
                 ..SendBackRequest::default()
             };
             self.broker.call(Request::of(send_back)).await?.success()?;
         }
-        Ok(verdict != Verdict::Busy)
+        Ok(status != ConsumeStatus::InProgress)
     }
 
-    async fn commit(&mut self, offset: i64, plan: &Plan) -> Result<(), Error> {
-        if std::mem::replace(&mut self.next, offset) != offset && !plan.broadcast {
+    async fn commit(&mut self, offset: i64, options: &ConsumerOptions) -> Result<(), Error> {
+        if std::mem::replace(&mut self.next, offset) != offset && !options.broadcast {
             let MessageQueue { topic, queue_id, .. } = &self.queue;
             let commit = CommitOffsetRequest {
-                consumer_group: plan.group.as_str(),
+                consumer_group: options.group.as_str(),
                 topic,
                 queue_id: *queue_id,
                 commit_offset: offset,
@@ -242,10 +254,10 @@ impl Reader {
     }
 }
 
-fn lock_of(queue: &MessageQueue, plan: &Plan) -> LockQueues {
+fn lock_of(queue: &MessageQueue, options: &ConsumerOptions) -> LockQueues {
     LockQueues {
-        consumer_group: plan.group.to_string(),
-        client_id: plan.client.to_string(),
+        consumer_group: options.group.to_string(),
+        client_id: options.client.to_string(),
         queues: vec![queue.clone()],
     }
 }

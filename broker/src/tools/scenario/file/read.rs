@@ -1,14 +1,18 @@
 //! From a file to a [`Scenario`] whose names all refer to something.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 use serde_json::Value;
-use toml::de::{DeTable, Deserializer};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::{Mistake, Scenario, references, spelling};
+use super::error::ScenarioError;
+use super::scenario::Scenario;
+use super::{references, spelling};
 use crate::config;
 
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
@@ -28,30 +32,51 @@ pub(in crate::tools::scenario) struct Source {
     text: String,
 }
 
-pub(in crate::tools::scenario) fn read(file: &Path) -> Result<Source, Mistake> {
+pub(in crate::tools::scenario) fn read(file: &Path) -> Result<Source, ScenarioError> {
     let text = config::text::read(file, MAX_FILE_BYTES)
-        .map_err(|cause| Mistake::in_whole_file(format_args!("cannot read it: {cause}")))?;
+        .map_err(|cause| ScenarioError::in_whole_file(format_args!("cannot read it: {cause}")))?;
     parse(&text)
 }
 
-fn parse(text: &str) -> Result<Source, Mistake> {
+fn parse(text: &str) -> Result<Source, ScenarioError> {
     let text = config::text::with_plain_spaces(text);
     let located = |error: toml::de::Error| {
-        // A step's value is blamed on the whole step, so look there for what the message quotes.
-        let (start, message) = (error.span().unwrap_or_default().start, error.message());
+        // The parser reports a bad value at the start of its step. The message quotes the value,
+        // so search for it from there.
+        let start = error.span().unwrap_or_default().start;
+        let message = error.message();
         let quoted = message.strip_prefix('"').and_then(|rest| rest.split('"').next());
-        Mistake::at(
+        ScenarioError::at(
             &text,
             quoted.map_or(start, |word| references::find(&text, start, word)),
             message,
         )
     };
     let mut table = DeTable::parse(&text).map_err(located)?;
+    if let Some(offset) = table.get_ref().values().find_map(|value| find_undecodable(&text, value))
+    {
+        return Err(ScenarioError::at(&text, offset, config::text::UNDECODABLE));
+    }
     spelling::respell(table.get_mut(), schema())
-        .map_err(|(span, cause)| Mistake::at(&text, span.start, cause))?;
+        .map_err(|(span, cause)| ScenarioError::at(&text, span.start, cause))?;
     let scenario = Scenario::deserialize(Deserializer::from(table)).map_err(located)?;
     references::check(&scenario, &text)?;
     Ok(Source { scenario, text })
+}
+
+/// The offset of a key or string in `value` that was not UTF-8. Comments are not looked at.
+fn find_undecodable(text: &str, value: &Spanned<DeValue<'_>>) -> Option<usize> {
+    let check = |span: Range<usize>| {
+        config::text::is_undecodable(&text[span.clone()]).then_some(span.start)
+    };
+    match value.get_ref() {
+        DeValue::String(_) => check(value.span()),
+        DeValue::Array(items) => items.iter().find_map(|item| find_undecodable(text, item)),
+        DeValue::Table(table) => table
+            .iter()
+            .find_map(|(key, value)| check(key.span()).or_else(|| find_undecodable(text, value))),
+        _ => None,
+    }
 }
 
 impl Source {
@@ -72,8 +97,8 @@ impl Source {
     }
 
     /// A failure of a step, shown where the step is.
-    pub fn blame_step(&self, index: usize, cause: String) -> Mistake {
-        Mistake::at(&self.text, self.step_start(index), cause)
+    pub fn error_at_step(&self, index: usize, cause: String) -> ScenarioError {
+        ScenarioError::at(&self.text, self.step_start(index), cause)
     }
 }
 
@@ -85,7 +110,7 @@ mod tests {
         "[topics]\nOrders = 2\n[consumers.old]\ngroup = 'G'\nsubscribe = { Orders = '*' }\n";
 
     #[test]
-    fn a_mistake_has_its_place_and_a_suggestion() {
+    fn an_error_has_its_position_and_a_suggestion() {
         for (rest, position, cause) in [
             ("[[steps]]\nstrat = 'old'", ":7:1", "unknown key \"strat\"; did you mean `start`?"),
             (
@@ -120,7 +145,7 @@ mod tests {
             ),
             ("[[steps]]\nstop = 'old'", ":7:9", "is not running"),
             ("[[steps]]\nswitch = 'of'", ":7:10", "did you mean `off`?"),
-            ("[[steps]]\nadvance = '2 fortnights'", ":7:12", "is no time"),
+            ("[[steps]]\nadvance = '2 fortnights'", ":7:12", "is not a duration"),
             ("[[steps]]\nexpect.got.old = ['unsent']", ":7:20", "no earlier step sends \"unsent\""),
             ("[[steps]]\nexpect.owed.grey = 0", ":7:13", "nothing is in lane \"grey\""),
             ("[[steps]]\nexpect = {}", ":7:1", "expects nothing"),
@@ -136,13 +161,14 @@ mod tests {
                 ":6:12",
                 "`subscribe` or `command`",
             ),
+            ("[[steps]]\nstart = ['\u{fffd}'] # \u{fffd}", ":7:10", "save the file as UTF-8"),
             ("[[steps]\n", ":6:9", "]"),
             ("", ":1:1", "steps"),
         ] {
-            let mistake = parse(&format!("{HEAD}{rest}")).err().unwrap();
+            let error = parse(&format!("{HEAD}{rest}")).err().unwrap();
             assert!(
-                mistake.position() == position && mistake.cause.contains(cause),
-                "{rest}: {mistake:?}"
+                error.position() == position && error.cause.contains(cause),
+                "{rest}: {error:?}"
             );
         }
     }

@@ -1,11 +1,12 @@
-//! Finds the mistakes that need the whole file, such as a name that nothing has, before any step runs.
+//! Checks that names refer to something and that the steps are in a possible order.
 
 use std::collections::BTreeSet;
 
-use super::mistake::suggestion;
-use super::{
-    Consumer, Expect, Messages, Mistake, Name, Names, Promote, Rollback, Scenario, Send, Step,
-};
+use super::error::ScenarioError;
+use super::scenario::{Consumer, Scenario};
+use super::step::{Expect, Promote, Rollback, Send, Step};
+use super::suggestion::suggestion;
+use super::values::{Messages, Name, Names};
 use crate::config::{Applied, Settings};
 use crate::filter::Filter;
 use crate::model::{GroupName, TopicName, excerpt};
@@ -16,76 +17,74 @@ const MAX_REPLICAS: u32 = 64;
 const MAX_CONSUMERS: usize = 256;
 
 /// A word of the file, and what is wrong with it.
-struct Flaw {
+struct WordError {
     word: String,
     cause: String,
 }
 
-fn flaw<T>(word: impl ToString, cause: impl ToString) -> Result<T, Flaw> {
-    Err(Flaw { word: word.to_string(), cause: cause.to_string() })
+fn refuse<T>(word: impl ToString, cause: impl ToString) -> Result<T, WordError> {
+    Err(WordError { word: word.to_string(), cause: cause.to_string() })
 }
 
-fn ensure(holds: bool, word: impl ToString, cause: impl ToString) -> Result<(), Flaw> {
-    if holds { Ok(()) } else { flaw(word, cause) }
+fn ensure(holds: bool, word: impl ToString, cause: impl ToString) -> Result<(), WordError> {
+    if holds { Ok(()) } else { refuse(word, cause) }
 }
 
-fn known<'a>(
+fn ensure_known<'a>(
     word: &str,
     problem: &str,
     candidates: impl Iterator<Item = &'a str> + Clone,
-) -> Result<(), Flaw> {
+) -> Result<(), WordError> {
     if candidates.clone().any(|candidate| candidate == word) {
         return Ok(());
     }
-    flaw(word, format!("{problem} {}{}", excerpt(word), suggestion(word, candidates)))
+    refuse(word, format!("{problem} {}{}", excerpt(word), suggestion(word, candidates)))
 }
 
-/// Where `word` next stands by itself, outside a comment line; `from` if it does not.
+/// The offset of the next whole `word` outside a comment line, or `from` if there is none.
 pub(super) fn find(text: &str, from: usize, word: &str) -> usize {
     let is_part = |c: char| c.is_alphanumeric() || c == '_';
-    let mut found =
-        text[from..].match_indices(word).map(|(offset, _)| from + offset).filter(|&offset| {
-            let in_comment = || {
-                text[..offset]
-                    .rsplit('\n')
-                    .next()
-                    .is_some_and(|line| line.trim_start().starts_with('#'))
-            };
-            !text[..offset].ends_with(is_part)
-                && !text[offset + word.len()..].starts_with(is_part)
-                && !in_comment()
-        });
-    found.next().unwrap_or(from)
+    for (offset, _) in text[from..].match_indices(word) {
+        let (before, rest) = text.split_at(from + offset);
+        let is_whole_word = !before.ends_with(is_part) && !rest[word.len()..].starts_with(is_part);
+        let line = before.rsplit('\n').next().unwrap_or_default();
+        if is_whole_word && !line.trim_start().starts_with('#') {
+            return before.len();
+        }
+    }
+    from
 }
 
-pub(super) fn check(scenario: &Scenario, text: &str) -> Result<(), Mistake> {
-    let after =
-        |from| move |Flaw { word, cause }| Mistake::at(text, find(text, from, &word), cause);
-    let mut walk = Walk { scenario, running: BTreeSet::new(), sent: BTreeSet::new(), messages: 0 };
+pub(super) fn check(scenario: &Scenario, text: &str) -> Result<(), ScenarioError> {
+    let after = |from| {
+        move |WordError { word, cause }| ScenarioError::at(text, find(text, from, &word), cause)
+    };
+    let mut checker =
+        Checker { scenario, running: BTreeSet::new(), sent: BTreeSet::new(), messages: 0 };
     if scenario.has_programs() {
-        walk.sent.extend(scenario.topics.keys().map(TopicName::as_str));
+        checker.sent.extend(scenario.topics.keys().map(TopicName::as_str));
     }
-    walk.declarations().map_err(after(0))?;
+    checker.declarations().map_err(after(0))?;
     for (name, consumer) in &scenario.consumers {
         let start = || find(text, find(text, 0, "consumers"), name.as_str());
-        walk.consumer(name, consumer).map_err(|flaw| after(start())(flaw))?;
+        checker.consumer(name, consumer).map_err(|error| after(start())(error))?;
     }
     scenario
         .steps
         .iter()
-        .try_for_each(|step| walk.step(step.get_ref()).map_err(after(step.span().start)))
+        .try_for_each(|step| checker.step(step.get_ref()).map_err(after(step.span().start)))
 }
 
-/// What is so at one point of the scenario.
-struct Walk<'a> {
+/// Goes through the steps, and tracks what is running and what has been sent.
+struct Checker<'a> {
     scenario: &'a Scenario,
     running: BTreeSet<&'a Name>,
     sent: BTreeSet<&'a str>,
     messages: u32,
 }
 
-impl<'a> Walk<'a> {
-    fn declarations(&self) -> Result<(), Flaw> {
+impl<'a> Checker<'a> {
+    fn declarations(&self) -> Result<(), WordError> {
         let Scenario { settings, consumers, producers, steps, .. } = self.scenario;
         ensure(!steps.is_empty(), "steps", "the scenario has no steps")?;
         ensure(
@@ -96,8 +95,8 @@ impl<'a> Walk<'a> {
         for (key, value) in settings {
             match Settings::default().set(key, &value.to_string()) {
                 Ok(Applied::Known) => {}
-                Ok(Applied::Ignored { reason }) => return flaw(key, reason),
-                Err(cause) => return flaw(key, cause),
+                Ok(Applied::Ignored { reason }) => return refuse(key, reason),
+                Err(cause) => return refuse(key, cause),
             }
         }
         producers.iter().try_for_each(|(name, producer)| {
@@ -105,7 +104,7 @@ impl<'a> Walk<'a> {
         })
     }
 
-    fn consumer(&self, name: &Name, consumer: &Consumer) -> Result<(), Flaw> {
+    fn consumer(&self, name: &Name, consumer: &Consumer) -> Result<(), WordError> {
         let Consumer {
             replicas,
             subscribe,
@@ -128,12 +127,12 @@ impl<'a> Walk<'a> {
             name,
             "a consumer needs either `subscribe` or `command`",
         )?;
-        let steered =
+        let has_built_in_options =
             *orderly || *broadcast || *stalled || !fails.is_empty() || max_retries.is_some();
         ensure(
-            command.is_empty() || !steered,
+            command.is_empty() || !has_built_in_options,
             name,
-            "a program decides for itself how it consumes; only a built-in consumer can be told",
+            "`orderly`, `broadcast`, `stalled`, `fails` and `max_retries` apply only to a built-in consumer, not to a `command`",
         )?;
         ensure(env.is_empty() || !command.is_empty(), "env", "only a program has an environment")?;
         ensure(
@@ -143,16 +142,18 @@ impl<'a> Walk<'a> {
         )?;
         for (topic, subscription) in subscribe {
             self.topic(topic)?;
-            subscription.filter().or_else(|cause| flaw(topic, cause))?;
+            subscription.filter().or_else(|cause| refuse(topic, cause))?;
         }
         let all_sent = self.scenario.steps.iter().filter_map(|step| match step.get_ref() {
             Step::Send(Send { name, .. }) | Step::Run(name) => Some(name.as_str()),
             _ => None,
         });
-        fails.keys().try_for_each(|name| known(name.as_str(), "no step sends", all_sent.clone()))
+        fails
+            .keys()
+            .try_for_each(|name| ensure_known(name.as_str(), "no step sends", all_sent.clone()))
     }
 
-    fn step(&mut self, step: &'a Step) -> Result<(), Flaw> {
+    fn step(&mut self, step: &'a Step) -> Result<(), WordError> {
         if let Step::Send(Send { refused, .. })
         | Step::Promote(Promote { refused, .. })
         | Step::Rollback(Rollback { refused, .. }) = step
@@ -160,7 +161,7 @@ impl<'a> Walk<'a> {
             ensure(
                 refused.as_deref() != Some(""),
                 "refused",
-                "give a part of the cause that it must be refused with",
+                "`refused` is empty; give a part of the expected error message",
             )?;
         }
         match step {
@@ -185,7 +186,7 @@ impl<'a> Walk<'a> {
             Step::Send(send) => self.send(send),
             Step::Run(name) => {
                 self.sent.insert(name.as_str());
-                known(
+                ensure_known(
                     name.as_str(),
                     "there is no producer",
                     self.scenario.producers.keys().map(Name::as_str),
@@ -202,7 +203,7 @@ impl<'a> Walk<'a> {
                     .as_deref()
                     .map(Filter::sql)
                     .transpose()
-                    .or_else(|cause| flaw("where", cause))?;
+                    .or_else(|cause| refuse("where", cause))?;
                 self.topic(&route.topic)
             }
             Step::Flag(flag) => self.running(&flag.consumer).map(drop),
@@ -216,16 +217,18 @@ impl<'a> Walk<'a> {
                     "fault",
                     "a fault needs exactly one of `code`, `delay` and `disconnect`",
                 )?;
-                fault.topic.iter().try_for_each(|topic| self.topic(topic))
+                fault.topic.as_ref().map_or(Ok(()), |topic| self.topic(topic))
             }
             Step::Expect(expect) => self.expect(expect),
             Step::Switch(_) | Step::Advance(_) | Step::Restart(_) | Step::Clear(_) => Ok(()),
         }
     }
 
-    fn send(&mut self, send: &'a Send) -> Result<(), Flaw> {
+    fn send(&mut self, send: &'a Send) -> Result<(), WordError> {
         self.topic(&send.topic)?;
-        self.sent.extend(send.refused.is_none().then_some(send.name.as_str()));
+        if send.refused.is_none() {
+            self.sent.insert(send.name.as_str());
+        }
         self.messages = self.messages.saturating_add(send.count);
         ensure(
             send.count > 0 && self.messages <= MAX_MESSAGES,
@@ -257,7 +260,7 @@ impl<'a> Walk<'a> {
         )
     }
 
-    fn expect(&self, expect: &Expect) -> Result<(), Flaw> {
+    fn expect(&self, expect: &Expect) -> Result<(), WordError> {
         let Expect { got, in_order, owed, group, dead_letters, missed, lost, .. } = expect;
         ensure(
             *expect != Expect { group: group.clone(), ..Expect::default() },
@@ -271,33 +274,37 @@ impl<'a> Walk<'a> {
             self.group("owed", group.as_ref())?;
             let lanes = self.scenario.lanes();
             owed.keys().try_for_each(|lane| {
-                known(lane.as_str(), "nothing is in lane", lanes.iter().map(|lane| lane.as_str()))
+                ensure_known(
+                    lane.as_str(),
+                    "nothing is in lane",
+                    lanes.iter().map(|lane| lane.as_str()),
+                )
             })?;
         }
         let all = got.values().chain(dead_letters).chain(missed).chain(lost);
         let mut names =
             all.flat_map(|messages| Messages::names_or_count(messages).unwrap_or_default());
         names.try_for_each(|name| {
-            known(name.as_str(), "no earlier step sends", self.sent.iter().copied())
+            ensure_known(name.as_str(), "no earlier step sends", self.sent.iter().copied())
         })
     }
 
-    fn topic(&self, topic: &TopicName) -> Result<(), Flaw> {
-        known(
+    fn topic(&self, topic: &TopicName) -> Result<(), WordError> {
+        ensure_known(
             topic.as_str(),
             "[topics] has no topic",
             self.scenario.topics.keys().map(TopicName::as_str),
         )
     }
 
-    fn group(&self, step: &str, named: Option<&GroupName>) -> Result<(), Flaw> {
+    fn group(&self, step: &str, named: Option<&GroupName>) -> Result<(), WordError> {
         match self.scenario.group(named) {
-            Some(group) => known(
+            Some(group) => ensure_known(
                 group.as_str(),
                 "no consumer is in group",
                 self.scenario.groups().iter().map(|group| group.as_str()),
             ),
-            None => flaw(
+            None => refuse(
                 step,
                 format_args!(
                     "this needs a `group`, as the scenario's groups are {:?}",
@@ -307,8 +314,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn declared(&self, name: &Name) -> Result<&'a Consumer, Flaw> {
-        known(
+    fn declared(&self, name: &Name) -> Result<&'a Consumer, WordError> {
+        ensure_known(
             name.as_str(),
             "there is no consumer",
             self.scenario.consumers.keys().map(Name::as_str),
@@ -316,7 +323,7 @@ impl<'a> Walk<'a> {
         Ok(&self.scenario.consumers[name])
     }
 
-    fn running(&self, name: &Name) -> Result<&'a Consumer, Flaw> {
+    fn running(&self, name: &Name) -> Result<&'a Consumer, WordError> {
         let consumer = self.declared(name)?;
         ensure(
             self.running.contains(name),

@@ -1,5 +1,6 @@
-//! Brings keys and fixed words into the schema's spelling, whatever their letter case, and names
-//! those that it does not have.
+//! Rewrites keys and enum values in the spelling of the schema, so that letter case, `_` and `-` do
+//! not matter. Serde cannot do this: it matches names exactly, and only the schema says which keys
+//! are fixed and which are names chosen by the user.
 
 use std::ops::Range;
 
@@ -7,29 +8,30 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::mistake::suggestion;
+use super::suggestion::suggestion;
 use crate::model::excerpt;
 
 /// Where something is wrong, and what.
 pub(super) type Misspelling = (Range<usize>, String);
 
-/// All the forms that one value may have.
-struct Forms<'a>(Vec<&'a Value>);
+/// The schemas that one value may match, with `anyOf` and `oneOf` expanded.
+struct Alternatives<'a>(Vec<&'a Value>);
 
-impl<'a> Forms<'a> {
-    fn of(schemas: impl IntoIterator<Item = &'a Value>) -> Forms<'a> {
-        let mut forms: Vec<&Value> = schemas.into_iter().collect();
+impl<'a> Alternatives<'a> {
+    fn of(schemas: impl IntoIterator<Item = &'a Value>) -> Alternatives<'a> {
+        let mut alternatives: Vec<&Value> = schemas.into_iter().collect();
         let mut next = 0;
-        while let Some(&form) = forms.get(next) {
-            forms
-                .extend(["anyOf", "oneOf"].iter().filter_map(|key| form[key].as_array()).flatten());
+        while let Some(&schema) = alternatives.get(next) {
+            alternatives.extend(
+                ["anyOf", "oneOf"].iter().filter_map(|key| schema[key].as_array()).flatten(),
+            );
             next += 1;
         }
-        Forms(forms)
+        Alternatives(alternatives)
     }
 
     fn all(&self, key: &str) -> impl Iterator<Item = &'a Value> {
-        self.0.iter().filter_map(move |form| form.get(key))
+        self.0.iter().filter_map(move |schema| schema.get(key))
     }
 
     /// The schemas of a map's values. A table with fixed keys has none.
@@ -68,13 +70,16 @@ fn is_spelling_of(written: &str, known: &str) -> bool {
 }
 
 pub(super) fn respell(table: &mut DeTable<'_>, schema: &Value) -> Result<(), Misspelling> {
-    respell_table(table, &Forms::of([schema]))
+    respell_table(table, &Alternatives::of([schema]))
 }
 
-fn respell_table(table: &mut DeTable<'_>, forms: &Forms<'_>) -> Result<(), Misspelling> {
-    let (fixed, any) = (forms.fixed_keys(), forms.of_any_key());
+fn respell_table(
+    table: &mut DeTable<'_>,
+    alternatives: &Alternatives<'_>,
+) -> Result<(), Misspelling> {
+    let (fixed, any) = (alternatives.fixed_keys(), alternatives.of_any_key());
     if fixed.is_empty() && any.is_empty() {
-        // No table belongs here, which the next stage says better.
+        // No table is allowed here. Deserializing reports that with a better message.
         return Ok(());
     }
     let mut entries: Vec<_> = std::mem::take(table).into_iter().collect();
@@ -95,13 +100,13 @@ fn respell_table(table: &mut DeTable<'_>, forms: &Forms<'_>) -> Result<(), Missp
                 ));
             }
         };
-        if !table.is_empty() && forms.all("oneOf").next().is_some() {
+        if !table.is_empty() && alternatives.all("oneOf").next().is_some() {
             return Err((
                 span,
                 format!("a step does one thing; put another [[steps]] before `{name}`"),
             ));
         }
-        respell_value(&mut value, &Forms::of(schemas))?;
+        respell_value(&mut value, &Alternatives::of(schemas))?;
         if table.insert(Spanned::new(span.clone(), name.to_owned().into()), value).is_some() {
             return Err((span, format!("the key {} is there twice", excerpt(name))));
         }
@@ -109,19 +114,22 @@ fn respell_table(table: &mut DeTable<'_>, forms: &Forms<'_>) -> Result<(), Missp
     Ok(())
 }
 
-fn respell_value(value: &mut Spanned<DeValue<'_>>, forms: &Forms<'_>) -> Result<(), Misspelling> {
+fn respell_value(
+    value: &mut Spanned<DeValue<'_>>,
+    alternatives: &Alternatives<'_>,
+) -> Result<(), Misspelling> {
     let span = value.span();
     match value.get_mut() {
-        DeValue::Table(table) => respell_table(table, forms)?,
+        DeValue::Table(table) => respell_table(table, alternatives)?,
         DeValue::Array(items) => {
-            let forms = Forms::of(forms.all("items"));
-            items.iter_mut().try_for_each(|item| respell_value(item, &forms))?;
+            let alternatives = Alternatives::of(alternatives.all("items"));
+            items.iter_mut().try_for_each(|item| respell_value(item, &alternatives))?;
         }
-        DeValue::String(text) if forms.all("pattern").next().is_some() => {
+        DeValue::String(text) if alternatives.all("pattern").next().is_some() => {
             *text = text.trim().to_owned().into()
         }
         DeValue::String(text) => {
-            let words = forms.words();
+            let words = alternatives.words();
             match words.iter().find(|word| is_spelling_of(text, word)) {
                 Some(&word) => *text = word.to_owned().into(),
                 None if words.is_empty() => {}

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Messages, Name, Names, Scalar, Span, one};
+use super::values::{Messages, Name, Names, Scalar, TimeSpan, one};
 use crate::core::Requests;
 use crate::group::FindingKind;
 use crate::model::{GroupName, Lane, TopicName};
@@ -15,7 +15,7 @@ use crate::model::{GroupName, Lane, TopicName};
 pub(in crate::tools::scenario) enum Step {
     /// Starts consumers, one after another, and waits until each has joined its group.
     Start(Names),
-    /// Shuts consumers down in good order.
+    /// Shuts consumers down cleanly.
     Stop(Names),
     /// Ends consumers as a crash does.
     Kill(Names),
@@ -25,7 +25,7 @@ pub(in crate::tools::scenario) enum Step {
     Resume(Names),
     /// Sends messages with the built-in producer.
     Send(Send),
-    /// Runs one of the `producers` to its end. Its messages go by its name.
+    /// Runs one of the `producers` until it exits. Expectations refer to its messages by the producer's name.
     Run(Name),
     /// Sets or removes a rule that marks a topic's messages.
     Route(Route),
@@ -39,15 +39,15 @@ pub(in crate::tools::scenario) enum Step {
     Promote(Promote),
     /// Ends a lane, and hands its backlog to normal.
     Rollback(Rollback),
-    /// Moves the broker's clock forward: delays, retries and grace periods come closer.
-    Advance(Span),
+    /// Moves the broker's clock forward: delays, retries and grace periods end sooner.
+    Advance(TimeSpan),
     /// Restarts the broker, which ends every connection.
     Restart(Restart),
     /// Makes requests fail.
-    Fault(Fault),
-    /// Removes what is left of the faults.
+    Fault(FaultStep),
+    /// Removes all faults.
     Clear(Clear),
-    /// Waits until all that it says is so, and fails if it cannot become so.
+    /// Waits until every expectation holds, and fails if one no longer can.
     Expect(Box<Expect>),
 }
 
@@ -58,7 +58,7 @@ pub(in crate::tools::scenario) struct Send {
     /// What expectations call these messages.
     pub name: Name,
     pub topic: TopicName,
-    /// How many there are; 1 unless it says.
+    /// How many there are; 1 by default.
     #[serde(default = "one")]
     #[schemars(range(min = 1, max = 100_000))]
     pub count: u32,
@@ -68,14 +68,14 @@ pub(in crate::tools::scenario) struct Send {
     pub tag: Option<String>,
     /// Messages with the same key go to the same queue.
     pub key: Option<Scalar>,
-    /// The name and the number, unless it says.
+    /// By default, the step's `name` and the message's number.
     pub body: Option<String>,
     #[serde(default)]
     pub properties: BTreeMap<String, Scalar>,
-    /// The queue to aim at. Without it or a key, they take the queues in turn.
+    /// The queue to send to. Without it or a key, the queues are used round-robin.
     pub queue: Option<u32>,
-    /// How long the broker holds them back.
-    pub delay: Option<Span>,
+    /// How long the broker delays them.
+    pub delay: Option<TimeSpan>,
     /// The send must fail, with this text in the cause.
     pub refused: Option<String>,
 }
@@ -159,16 +159,16 @@ pub(in crate::tools::scenario) enum Clear {
 /// It needs one of `code`, `delay` and `disconnect`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(in crate::tools::scenario) struct Fault {
+pub(in crate::tools::scenario) struct FaultStep {
     pub on: Requests,
     /// The response code to answer with.
     pub code: Option<i32>,
-    pub delay: Option<Span>,
+    pub delay: Option<TimeSpan>,
     #[serde(default)]
     pub disconnect: bool,
     /// Only requests for this topic.
     pub topic: Option<TopicName>,
-    /// How many requests it hits; all of them unless it says.
+    /// How many requests fail; all of them by default.
     pub times: Option<std::num::NonZeroU32>,
 }
 
@@ -178,11 +178,11 @@ pub(in crate::tools::scenario) struct Fault {
 pub(in crate::tools::scenario) struct Expect {
     /// For each consumer, all that it has consumed.
     pub got: BTreeMap<Name, Messages>,
-    /// Between them, these consumers first got the messages of each key (without one, of each queue) in the order of sending.
+    /// These consumers, taken together, got the messages of each key in the order of sending. Messages without a key are compared per queue. Repeats are ignored.
     pub in_order: Option<Names>,
-    /// For each lane, how many messages it is owed.
+    /// The lag of each lane, in messages.
     pub owed: BTreeMap<Lane, u64>,
-    /// The group that `owed` speaks of; needed only if the scenario has several.
+    /// The group that `owed` refers to; needed only if the scenario has several.
     pub group: Option<GroupName>,
     /// The kinds of all the doctor's findings.
     pub doctor: Option<Vec<FindingKind>>,
@@ -190,7 +190,7 @@ pub(in crate::tools::scenario) struct Expect {
     pub dead_letters: Option<Messages>,
     /// The messages that no consumer has got.
     pub missed: Option<Messages>,
-    /// The messages that a running consumer wanted, and that its group has passed. Any that no expectation names fail the scenario.
+    /// The messages that a running consumer subscribed to, but that its group skipped. A lost message that is not listed here fails the scenario.
     pub lost: Option<Messages>,
     /// How often a group has got a message again, not counting retries.
     pub repeats: Option<usize>,

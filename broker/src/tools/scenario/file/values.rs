@@ -8,11 +8,15 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
-use crate::config::GrayQueueRouting;
 use crate::core::Requests;
 use crate::filter::{Filter, FilterError};
 use crate::group::FindingKind;
-use crate::model::{GroupName, Lane, TopicName, excerpt};
+use crate::model::{GrayQueueRouting, GroupName, Lane, TopicName, excerpt};
+
+/// The default of counts.
+pub(super) fn one() -> u32 {
+    1
+}
 
 /// What a scenario calls a consumer, a producer or some messages.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -33,7 +37,7 @@ impl TryFrom<String> for Name {
             || text.contains(|c: char| c.is_control() || "*?".contains(c))
         {
             return Err(format!(
-                "{} is no name: use 1 to 64 printable characters other than * and ?",
+                "{} is not a valid name: use 1 to 64 printable characters other than * and ?",
                 excerpt(&text)
             ));
         }
@@ -81,7 +85,7 @@ pub(in crate::tools::scenario) enum Messages {
 }
 
 impl Messages {
-    /// The names, or else the numbers that will do.
+    /// The names, or else the range of counts that is expected.
     pub fn names_or_count(&self) -> Result<&[Name], RangeInclusive<usize>> {
         match *self {
             Messages::Named(ref names) => Ok(names.as_slice()),
@@ -111,7 +115,7 @@ impl Subscription {
     }
 }
 
-/// Text, which a number or a switch may stand for.
+/// Text. A number, true or false is read as text too.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected text, a number, true or false")]
 pub(in crate::tools::scenario) enum Scalar {
@@ -135,18 +139,18 @@ impl fmt::Display for Scalar {
 /// A length of time, such as `90s` or `2h`.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub(in crate::tools::scenario) struct Span(pub Duration);
+pub(in crate::tools::scenario) struct TimeSpan(pub Duration);
 
-impl TryFrom<String> for Span {
+impl TryFrom<String> for TimeSpan {
     type Error = String;
 
-    fn try_from(text: String) -> Result<Span, String> {
+    fn try_from(text: String) -> Result<TimeSpan, String> {
         const LONGEST: Duration = Duration::from_hours(100 * 365 * 24);
         let span =
             humantime::parse_duration(&text.to_lowercase()).ok().filter(|&span| span <= LONGEST);
-        span.map(Span).ok_or_else(|| {
+        span.map(TimeSpan).ok_or_else(|| {
             format!(
-                "{} is no time of up to 100 years, such as \"500ms\", \"90s\" or \"2h\"",
+                "{} is not a duration of up to 100 years, such as \"500ms\", \"90s\" or \"2h\"",
                 excerpt(&text)
             )
         })
@@ -173,7 +177,7 @@ text_schemas! {
     GroupName: "pattern" = "^[A-Za-z0-9%|_-]+$",
     Lane: "pattern" = "^[A-Za-z0-9._-]+$",
     Name: "pattern" = "^[^*?]+$",
-    Span: "pattern" = "^[0-9]",
+    TimeSpan: "pattern" = "^[0-9]",
     GrayQueueRouting: "enum" = ["broker", "client"],
     Requests: "enum" = ["send", "pull", "route"],
     FindingKind: "enum" = ["inconsistent_subscription", "duplicate_client_id", "stranded_backlog"],

@@ -1,4 +1,5 @@
-//! The books of one run: every message is counted as a success or under the cause of its failure.
+//! The counters of one run. Every message is counted as a success or under the cause of its
+//! failure.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -6,13 +7,13 @@ use std::time::Instant;
 
 use graymq_remoting::Command;
 
+use super::load::{Load, Mode};
 use super::schedule::due_within;
-use super::{Load, Mode};
 use crate::tools::bench::Report;
 use crate::tools::bench::meter::Meter;
 use crate::tools::bench::report::Failure;
 
-pub(super) struct Tally {
+pub(super) struct RunStats {
     /// What the times in message bodies are counted from.
     pub epoch: Instant,
     pub sends: RefCell<Meter>,
@@ -27,9 +28,9 @@ pub(super) struct Tally {
     failures: RefCell<BTreeMap<String, u64>>,
 }
 
-impl Tally {
-    pub fn new() -> Tally {
-        Tally {
+impl RunStats {
+    pub fn new() -> RunStats {
+        RunStats {
             epoch: Instant::now(),
             sends: Meter::start().into(),
             deliveries: Meter::start().into(),
@@ -88,14 +89,15 @@ impl Tally {
     }
 
     pub fn check_deliveries(&self) {
-        let (expected, delivered) = (self.expected(), self.delivered());
+        let expected = self.expected();
+        let delivered = self.delivered();
         if delivered != expected {
             let cause = format!("{expected} deliveries were due, and {delivered} came");
             self.fail(cause, expected.abs_diff(delivered));
         }
     }
 
-    /// The messages that have come due at a fixed rate and have not left.
+    /// How many messages were due at the fixed rate but have not been sent.
     fn overdue(&self, load: &Load) -> u64 {
         let Some((rate, since)) = load.rate.zip(self.sending_since.get()) else { return 0 };
         let due = due_within(since.elapsed(), rate).min(load.amount.at_rate(rate));
@@ -108,20 +110,23 @@ impl Tally {
         }
     }
 
-    /// Puts all that is still awaited down to `cause`.
+    /// Counts every unanswered send and every missing delivery as failed for `cause`.
     pub fn end_early(&self, cause: String, load: &Load) {
         let unanswered = self.issued.get() + self.overdue(load) - self.answered();
         self.fail(cause, unanswered + self.expected().saturating_sub(self.delivered()));
     }
 
     pub fn into_report(self, load: &Load) -> Report {
-        let (sends, deliveries) = (self.sends.into_inner(), self.deliveries.into_inner());
+        let sends = self.sends.into_inner();
+        let deliveries = self.deliveries.into_inner();
         let mut measurements = vec![sends.measurement("send", load.rate)];
-        measurements.extend(match load.mode {
-            Mode::Send => None,
-            Mode::SendAndConsume => Some(deliveries.measurement("end to end", load.rate)),
-            Mode::CatchUp { .. } => Some(deliveries.measurement("pull", None)),
-        });
+        match load.mode {
+            Mode::Send => {}
+            Mode::SendAndConsume => {
+                measurements.push(deliveries.measurement("end to end", load.rate))
+            }
+            Mode::CatchUp { .. } => measurements.push(deliveries.measurement("pull", None)),
+        }
         let others = self.failures.into_inner().into_iter();
         let others = others.map(|(cause, messages)| Failure { cause, messages });
         let failures = self.refusals.into_inner().into_values().chain(others).collect();

@@ -14,13 +14,13 @@ use tokio::io::AsyncWrite;
 use tokio::net::TcpStream;
 use tokio_util::io::poll_read_buf;
 
-use super::PATIENCE;
+use super::load::BROKER_TIMEOUT;
 
 /// With this much unsent, no more requests are made.
 const FULL_BYTES: usize = 256 << 10;
 const READ_BYTES: usize = 128 << 10;
 
-pub(super) struct Pipe {
+pub(super) struct RawConnection {
     stream: TcpStream,
     /// Requests to send.
     pub output: Vec<u8>,
@@ -34,15 +34,16 @@ pub(super) fn envelope(opaque: i32) -> Envelope {
     Envelope { kind: Kind::Request, opaque, encoding, language, version }
 }
 
-impl Pipe {
-    pub async fn connect(address: &str) -> Result<Pipe> {
+impl RawConnection {
+    pub async fn connect(address: &str) -> Result<RawConnection> {
         let connect = async {
-            let stream = tokio::time::timeout(PATIENCE, TcpStream::connect(address)).await??;
+            let stream =
+                tokio::time::timeout(BROKER_TIMEOUT, TcpStream::connect(address)).await??;
             stream.set_nodelay(true)?;
             io::Result::Ok(stream)
         };
         let stream = connect.await.with_context(|| format!("cannot connect to {address}"))?;
-        Ok(Pipe { stream, output: Vec::new(), written_bytes: 0, input: Vec::new() })
+        Ok(RawConnection { stream, output: Vec::new(), written_bytes: 0, input: Vec::new() })
     }
 
     pub fn has_room(&self) -> bool {
@@ -66,7 +67,8 @@ impl Pipe {
         .await
         .context("the connection to the broker broke")?;
 
-        let (now, mut used_bytes) = (Instant::now(), 0);
+        let now = Instant::now();
+        let mut used_bytes = 0;
         while let Some((command, bytes)) = frame::decode(&self.input[used_bytes..])? {
             // A broker also sends requests of its own, none of which needs an answer here.
             if command.envelope.kind == Kind::Reply {

@@ -18,12 +18,12 @@ use crate::server::{LanePorts, Location, Options, Role};
 pub(super) const DEFAULT_FOLDER: &str = "graymq-data";
 const DEFAULT_PORTS: LanePorts = LanePorts { namesrv: 9876, broker: 10911 };
 const DEFAULT_GRAY_PORTS: LanePorts = LanePorts { namesrv: 9877, broker: 10921 };
-/// Where the operating commands look. A broker that runs alone leaves it to its name server.
+/// The default of `--server`. `graymq broker` uses the next port, so that a name server can have this one.
 const DEFAULT_HTTP_PORT: u16 = 9870;
 const DEFAULT_BROKER_HTTP_PORT: u16 = 9871;
 
 #[derive(Args)]
-pub(super) struct Serving {
+pub(super) struct ServerFlags {
     /// Where messages and metadata live [default: ./graymq-data, ./graymq-namesrv or ./graymq-broker]
     #[arg(long, value_name = "DIR", help_heading = "Data")]
     data: Option<PathBuf>,
@@ -42,7 +42,7 @@ pub(super) struct Serving {
     /// Declare a topic, with 4 queues unless it says; repeatable
     #[arg(long = "topic", value_name = "NAME[:QUEUES]", value_parser = topic, help_heading = "Data")]
     topics: Vec<(TopicName, Option<u32>)>,
-    /// Declare a group, which spares its first retry a 30 s wait; repeatable
+    /// Declare a group, so that clients need not wait 30 s for the route of its retry topic; repeatable
     #[arg(long = "group", value_name = "NAME", help_heading = "Data")]
     groups: Vec<GroupName>,
 
@@ -101,14 +101,14 @@ pub(super) struct Serving {
     apache_defaults: bool,
 }
 
-impl Serving {
+impl ServerFlags {
     /// A flag wins over the key that means the same.
     pub fn into_options(self, role: Role) -> anyhow::Result<Options> {
         let mut settings = self.settings()?;
         self.choose_name_servers(role, &mut settings)?;
         let is_name_server = role == Role::NameServer;
         anyhow::ensure!(
-            !is_name_server || self.topics.is_empty() && self.groups.is_empty(),
+            !is_name_server || (self.topics.is_empty() && self.groups.is_empty()),
             "a name server has no topics or groups of its own; give --topic and --group to `graymq broker`"
         );
         // In a name server's file, `listenPort` is the name server's.
@@ -123,8 +123,8 @@ impl Serving {
                 .or(listen_port(!is_name_server))
                 .unwrap_or(DEFAULT_PORTS.broker),
         };
-        // A broker on a port of its own is likely one of several on its machine. Its other ports
-        // can be any, as clients learn them from the name server.
+        // A broker with a custom port is probably one of several on this machine. It takes free
+        // ports for the rest, which clients learn from the name server.
         let is_one_of_several = ports.broker != DEFAULT_PORTS.broker;
         let (folder, any_free, http_port) = match role {
             Role::Both => {
@@ -197,8 +197,8 @@ impl Serving {
             }
             return Ok(());
         }
-        if let (true, Ok(addresses)) =
-            (settings.namesrv_addr.is_empty(), std::env::var("NAMESRV_ADDR"))
+        if settings.namesrv_addr.is_empty()
+            && let Ok(addresses) = std::env::var("NAMESRV_ADDR")
         {
             _ = settings.set(KEY, &addresses).context("NAMESRV_ADDR")?;
         }
@@ -227,7 +227,9 @@ impl Serving {
         let mut settings =
             if self.apache_defaults { Settings::apache_defaults() } else { Settings::default() };
         if let Some(file) = &self.config {
-            settings.load(file)?.iter().for_each(|warning| tracing::warn!("{warning}"));
+            for warning in settings.load(file)? {
+                tracing::warn!("{warning}");
+            }
         }
         for (key, value) in &self.set {
             if let Applied::Ignored { reason } = settings.set(key, value).context("--set")? {

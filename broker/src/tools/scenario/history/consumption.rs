@@ -1,67 +1,60 @@
-//! What has become of each message of a scenario.
-//!
-//! It has three sources. The log tells which messages there are and where their copies and
-//! retries lie; the broker tells what it serves; and built-in consumers tell what they consume.
-//! A program has consumed a message once it has been served it and has committed it, without
-//! sending it back.
-
-mod catalogue;
-mod promises;
+//! Which client consumed which message.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(super) use catalogue::{Catalogue, MessageId, Whereabouts};
-pub(super) use promises::{Foresight, Promises};
-
-use super::file::Name;
+use super::messages::{MessageId, MessageState, StoredMessages};
 use crate::core::{Broker, Served};
 use crate::error::Error;
 use crate::group::GroupStatus;
 use crate::model::{ClientId, GroupName, Lane, LogPosition, QueueKey, QueueOffset};
+use crate::tools::scenario::file::Name;
 
 /// A client has consumed a message.
-pub(super) struct Receipt {
+pub(in crate::tools::scenario) struct Consumption {
     pub message: MessageId,
     pub client: ClientId,
     pub group: GroupName,
 }
 
-/// A message that a program has been served, and has not been seen to commit.
-struct InHand {
+/// A message that was delivered to a program, whose offset is not committed yet.
+struct Uncommitted {
     client: ClientId,
     lane: Lane,
     position: LogPosition,
 }
 
-pub(super) struct Journal {
-    pub catalogue: Catalogue,
+pub(in crate::tools::scenario) struct History {
+    pub messages: StoredMessages,
     /// In the order of consuming.
-    pub receipts: Vec<Receipt>,
+    pub consumptions: Vec<Consumption>,
     pub repeats: usize,
     /// The consumer that each client is an instance of.
     names: BTreeMap<ClientId, Name>,
     built_in: BTreeSet<ClientId>,
-    in_hand: BTreeMap<(GroupName, MessageId), InHand>,
-    /// Who has had which attempt at a message: a group, or one member of a broadcasting group.
+    uncommitted: BTreeMap<(GroupName, MessageId), Uncommitted>,
+    /// Each attempt at a message that has been seen, per group. In a broadcasting group, per
+    /// client.
     handled: BTreeSet<(GroupName, Option<ClientId>, MessageId, i32)>,
 }
 
-impl Journal {
-    pub fn new(catalogue: Catalogue) -> Journal {
-        Journal {
-            catalogue,
-            receipts: Vec::new(),
+impl History {
+    pub fn new(messages: StoredMessages) -> History {
+        History {
+            messages,
+            consumptions: Vec::new(),
             repeats: 0,
             names: BTreeMap::new(),
             built_in: BTreeSet::new(),
-            in_hand: BTreeMap::new(),
+            uncommitted: BTreeMap::new(),
             handled: BTreeSet::new(),
         }
     }
 
-    pub fn enrol(&mut self, client: &ClientId, name: &Name, built_in: bool) {
+    pub fn add_client(&mut self, client: &ClientId, name: &Name, built_in: bool) {
         self.names.insert(client.clone(), name.clone());
-        self.built_in.extend(built_in.then(|| client.clone()));
+        if built_in {
+            self.built_in.insert(client.clone());
+        }
     }
 
     /// How many clients a consumer has had.
@@ -75,31 +68,32 @@ impl Journal {
     }
 
     pub fn got_by<'a>(&'a self, consumers: &'a [Name]) -> impl Iterator<Item = MessageId> {
-        let theirs = |receipt: &&Receipt| {
-            self.names.get(&receipt.client).is_some_and(|name| consumers.contains(name))
+        let theirs = |consumption: &&Consumption| {
+            self.names.get(&consumption.client).is_some_and(|name| consumers.contains(name))
         };
-        self.receipts.iter().filter(theirs).map(|receipt| receipt.message)
+        self.consumptions.iter().filter(theirs).map(|consumption| consumption.message)
     }
 
     /// The messages that no consumer has got.
     pub fn missed(&self) -> BTreeSet<MessageId> {
-        let consumed: BTreeSet<_> = self.receipts.iter().map(|receipt| receipt.message).collect();
-        self.catalogue.ids().filter(|id| !consumed.contains(id)).collect()
+        let consumed: BTreeSet<_> =
+            self.consumptions.iter().map(|consumption| consumption.message).collect();
+        self.messages.ids().filter(|id| !consumed.contains(id)).collect()
     }
 
-    pub fn is_in_hand(&self, group: &GroupName, message: MessageId) -> bool {
-        self.in_hand.contains_key(&(group.clone(), message))
+    pub fn is_uncommitted(&self, group: &GroupName, message: MessageId) -> bool {
+        self.uncommitted.contains_key(&(group.clone(), message))
     }
 
     /// Notes that a built-in or a broadcasting consumer has finished an attempt at a message.
-    pub fn consumed(&mut self, receipt: Receipt, attempt: i32, broadcasting: bool) {
-        self.count_repeat(&receipt, attempt, broadcasting);
-        self.receipts.push(receipt);
+    pub fn consumed(&mut self, consumption: Consumption, attempt: i32, broadcasting: bool) {
+        self.count_repeat(&consumption, attempt, broadcasting);
+        self.consumptions.push(consumption);
     }
 
     fn count_repeat(
         &mut self,
-        Receipt { message, client, group }: &Receipt,
+        Consumption { message, client, group }: &Consumption,
         attempt: i32,
         broadcasting: bool,
     ) {
@@ -109,7 +103,9 @@ impl Journal {
             *message,
             attempt,
         ));
-        self.repeats += usize::from(!first_time);
+        if !first_time {
+            self.repeats += 1;
+        }
     }
 
     /// Notes what the broker has served to a program.
@@ -124,9 +120,10 @@ impl Journal {
             .find(|member| member.client == *client)
             .map(|member| &member.consumer);
         for &position in positions {
-            let Some((message, attempt)) = self.catalogue.at(position) else { continue };
-            // A client checks tags again, by its own subscription and not by its lane's.
-            let stored = &self.catalogue[message];
+            let Some((message, attempt)) = self.messages.at(position) else { continue };
+            // A client filters by tag again, with its own subscription, which may differ from its
+            // lane's.
+            let stored = &self.messages[message];
             let own = consumer
                 .and_then(|consumer| consumer.subscriptions.get(&stored.topic))
                 .map(|subscription| &subscription.filter);
@@ -137,54 +134,59 @@ impl Journal {
             {
                 continue;
             }
-            let receipt = Receipt { message, client: client.clone(), group: group.clone() };
+            let consumption = Consumption { message, client: client.clone(), group: group.clone() };
             if consumer.is_some_and(|consumer| consumer.broadcasting) {
-                self.consumed(receipt, attempt, true);
+                self.consumed(consumption, attempt, true);
             } else {
-                self.count_repeat(&receipt, attempt, false);
-                self.in_hand.insert(
-                    (receipt.group, message),
-                    InHand { client: receipt.client, lane: lane.clone(), position },
+                self.count_repeat(&consumption, attempt, false);
+                self.uncommitted.insert(
+                    (consumption.group, message),
+                    Uncommitted { client: consumption.client, lane: lane.clone(), position },
                 );
             }
         }
     }
 
-    /// Turns what programs have committed into receipts.
-    pub fn confirm(&mut self, broker: &Broker) -> Result<(), Error> {
+    /// Counts the messages whose offsets programs have committed as consumed.
+    pub fn record_commits(&mut self, broker: &Broker) -> Result<(), Error> {
         let groups: BTreeSet<GroupName> =
-            self.in_hand.keys().map(|(group, _)| group.clone()).collect();
+            self.uncommitted.keys().map(|(group, _)| group.clone()).collect();
         let statuses: BTreeMap<_, _> = groups
             .into_iter()
             .map(|group| Ok((group.clone(), broker.status(&group)?)))
             .collect::<Result<_, Error>>()?;
-        // After the offsets, since a send-back or a copy is stored before the commit that passes it.
-        self.catalogue.catch_up()?;
+        // Read the log after the offsets: a retry or a copy is stored before the commit that skips
+        // its original.
+        self.messages.catch_up()?;
         let mut committed = Vec::new();
-        self.in_hand.retain(|(group, message), InHand { client, lane, position }| {
-            let place = match self.catalogue.whereabouts(group, *message) {
-                Whereabouts::Queued(place) if place.position == *position => place,
+        self.uncommitted.retain(|(group, message), Uncommitted { client, lane, position }| {
+            let entry = match self.messages.state(group, *message) {
+                MessageState::Queued(entry) if entry.position == *position => entry,
                 _ => return false,
             };
-            // A lane that has ended left a copy of whatever it had not committed.
-            let open = offset_of(&statuses[group], lane, &place.queue)
-                .map_or(lane.is_normal(), |offset| offset <= place.offset);
+            // If the lane has ended, it committed this message: otherwise there would be a copy.
+            let open = offset_of(&statuses[group], lane, &entry.queue)
+                .map_or(lane.is_normal(), |offset| offset <= entry.offset);
             if !open {
                 committed.push((
                     *position,
-                    Receipt { message: *message, client: client.clone(), group: group.clone() },
+                    Consumption { message: *message, client: client.clone(), group: group.clone() },
                 ));
             }
             open
         });
         committed.sort_by_key(|(position, _)| *position);
-        self.receipts.extend(committed.into_iter().map(|(_, receipt)| receipt));
+        self.consumptions.extend(committed.into_iter().map(|(_, consumption)| consumption));
         Ok(())
     }
 }
 
 /// What a lane has committed on a queue.
-fn offset_of(status: &GroupStatus, lane: &Lane, queue: &QueueKey) -> Option<QueueOffset> {
+pub(super) fn offset_of(
+    status: &GroupStatus,
+    lane: &Lane,
+    queue: &QueueKey,
+) -> Option<QueueOffset> {
     let lane = status.lanes.iter().find(|status| status.lane == *lane)?;
     lane.topics
         .iter()

@@ -3,7 +3,7 @@
 use clap::{ArgGroup, Args, ValueEnum};
 use ureq::http::Method;
 
-use super::OneLane;
+use super::lane_flag::LaneFlag;
 use crate::admin::Partial;
 use crate::front::http::api::{self, Marks};
 use crate::gray::{ClientPattern, Flag};
@@ -11,7 +11,7 @@ use crate::model::{GroupName, Lane, TopicName};
 use crate::tools::cli::output::{printable, table};
 use crate::tools::cli::remote::{Call, Remote};
 
-/// Makes a change, and says what now holds.
+/// Makes a change, and prints `outcome`.
 fn change(remote: &Remote, call: Call, outcome: &str) -> anyhow::Result<()> {
     let describe = |policy: &api::Policy| match policy.switched_on {
         true => outcome.to_owned(),
@@ -69,7 +69,7 @@ impl Unflag {
 pub(super) struct Strict {
     group: GroupName,
     #[command(flatten)]
-    of: OneLane,
+    lane_flag: LaneFlag,
     /// Let normal take the lane's messages again when it has no member
     #[arg(long)]
     off: bool,
@@ -77,7 +77,7 @@ pub(super) struct Strict {
 
 impl Strict {
     pub fn run(self, remote: &Remote) -> anyhow::Result<()> {
-        let Strict { group, of: OneLane { lane }, off } = self;
+        let Strict { group, lane_flag: LaneFlag { lane }, off } = self;
         let (method, effect) = match off {
             true => (Method::DELETE, "falls back to normal when it has no member"),
             false => (Method::PUT, "is strict: its messages wait for its members"),
@@ -92,7 +92,7 @@ impl Strict {
 pub(super) struct Route {
     topic: TopicName,
     #[command(flatten)]
-    of: OneLane,
+    lane_flag: LaneFlag,
     /// Mark this share of all keys; raising it only adds keys
     #[arg(long, group = "rule", value_name = "N", value_parser = clap::value_parser!(u8).range(0..=100))]
     percent: Option<u8>,
@@ -106,7 +106,7 @@ pub(super) struct Route {
 
 impl Route {
     pub fn run(self, remote: &Remote) -> anyhow::Result<()> {
-        let Route { topic, of: OneLane { lane }, percent, condition, off } = self;
+        let Route { topic, lane_flag: LaneFlag { lane }, percent, condition, off } = self;
         let path = ["topics", topic.as_str(), "rules", lane.as_str()];
         let (call, marked) = match percent.map(Marks::Percent).or(condition.map(Marks::Where)) {
             Some(marks) => (Call::new(Method::PUT, &path).body(&marks), describe_marks(&marks)),
@@ -120,7 +120,8 @@ impl Route {
     }
 }
 
-/// A rule may come before its topic, but a misspelt one would starve the canary without a word.
+/// A rule may be set before its topic exists. But with a misspelt topic the canary would get
+/// nothing, so the user is warned.
 fn is_unknown(remote: &Remote, name: &TopicName) -> bool {
     let listed = remote.call(Call::new(Method::GET, &["topics"]));
     listed.is_ok_and(|Partial { report: api::Topics { topics }, unreachable }| {

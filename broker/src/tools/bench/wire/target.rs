@@ -10,7 +10,8 @@ use graymq_remoting::messages::{
 };
 use graymq_remoting::{Request, RequestCode, ResponseCode};
 
-use super::{Load, PATIENCE};
+use super::load::{BROKER_TIMEOUT, Load};
+use crate::model::hide_secrets;
 
 /// The property that marks a message, and the header field by which a pull names its lane.
 pub(super) const GRAY_FLAG: &str = "grayFlag";
@@ -19,30 +20,30 @@ pub(super) const GRAY_LANE: &str = "gray";
 const PULL_BATCH: i32 = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Lane {
+pub(super) enum PullLane {
     Normal,
     Gray,
 }
 
-impl Lane {
+impl PullLane {
     pub fn flag(self) -> Option<&'static str> {
-        (self == Lane::Gray).then_some(GRAY_LANE)
+        (self == PullLane::Gray).then_some(GRAY_LANE)
     }
 }
 
-pub(super) struct Site {
+pub(super) struct Target {
     name_server: String,
     pub broker_name: String,
     pub broker_address: String,
     pub group: String,
-    pub lanes: &'static [Lane],
+    pub lanes: &'static [PullLane],
     topics: Vec<String>,
     queues_each: i32,
 }
 
-impl Site {
+impl Target {
     /// Asks the name server for the broker, and picks names that no other run has.
-    pub async fn find(load: &Load) -> Result<Site> {
+    pub async fn find(load: &Load) -> Result<Target> {
         let name_server = load.name_server.clone();
         let ask = async {
             let request = Request::new(RequestCode::GET_BROKER_CLUSTER_INFO);
@@ -63,14 +64,14 @@ impl Site {
                 .with_context(|| format!("the name server at {name_server} knows no broker")),
         }?;
         let group = format!("graymq-bench-{:08x}", fastrand::u32(..));
-        Ok(Site {
+        Ok(Target {
             name_server,
             broker_name,
             broker_address,
             lanes: if load.marked_percent > 0 {
-                &[Lane::Normal, Lane::Gray]
+                &[PullLane::Normal, PullLane::Gray]
             } else {
-                &[Lane::Normal]
+                &[PullLane::Normal]
             },
             topics: (0..load.topics).map(|number| format!("{group}-{number}")).collect(),
             queues_each: load.queues.try_into()?,
@@ -130,7 +131,8 @@ impl Site {
 
     /// Waits until the queues hold `messages`. Apache's broker fills them after it has answered.
     pub async fn until_readable(&self, messages: u64) -> Result<()> {
-        let (broker, began) = (connect(&self.broker_address).await?, Instant::now());
+        let broker = connect(&self.broker_address).await?;
+        let began = Instant::now();
         loop {
             let mut readable = 0;
             for (topic, queue_id) in self.queues() {
@@ -142,7 +144,7 @@ impl Site {
                 return Ok(());
             }
             ensure!(
-                began.elapsed() < PATIENCE,
+                began.elapsed() < BROKER_TIMEOUT,
                 "{messages} messages were acknowledged, and only {readable} are in the queues"
             );
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -151,8 +153,8 @@ impl Site {
 
     pub async fn remove(&self) -> Result<()> {
         let remove = async {
-            let (broker, name_server) =
-                (connect(&self.broker_address).await?, connect(&self.name_server).await?);
+            let broker = connect(&self.broker_address).await?;
+            let name_server = connect(&self.name_server).await?;
             for topic in &self.topics {
                 let request = Request::new(RequestCode::DELETE_TOPIC_IN_BROKER);
                 broker.call(request.fields(TopicRequest { topic })).await?.success()?;
@@ -161,7 +163,7 @@ impl Site {
             }
             let request = Request::new(RequestCode::DELETE_SUBSCRIPTIONGROUP)
                 .fields([("groupName", self.group.as_str()), ("cleanOffset", "true")]);
-            // A run that only sent has made no group, which a broker may say by a refusal.
+            // A run that only sent has created no group, so a refusal is not an error.
             broker.call(request).await?;
             anyhow::Ok(())
         };
@@ -171,5 +173,7 @@ impl Site {
 
 async fn connect(address: &str) -> Result<Client> {
     let client = Client::connect(address).await;
-    Ok(client.with_context(|| format!("cannot connect to {address}"))?.with_timeout(PATIENCE))
+    Ok(client
+        .with_context(|| format!("cannot connect to {}", hide_secrets(address)))?
+        .with_timeout(BROKER_TIMEOUT))
 }

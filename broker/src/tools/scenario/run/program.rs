@@ -39,7 +39,8 @@ impl Program {
     /// The end of what it has printed.
     pub fn last_lines(&self) -> Vec<String> {
         let read = || {
-            let (mut file, mut tail) = (File::open(self.output.path())?, Vec::new());
+            let mut file = File::open(self.output.path())?;
+            let mut tail = Vec::new();
             file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
             file.take(TAIL_BYTES).read_to_end(&mut tail).map(|_| tail)
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use graymq_commitlog::Store;
 
-use super::Setback;
+use super::error::StepError;
 use crate::config::Settings;
 use crate::core::{Broker, Served, TopicConfig};
 use crate::model::Lane;
@@ -13,7 +13,7 @@ use crate::server::{LanePorts, Location, Options, Server};
 use crate::storage;
 use crate::tools::scenario::file::{Scenario, Topic};
 
-pub(super) struct Venue {
+pub(super) struct TestServer {
     server: Server,
     options: Options,
     /// Only `advance` steps move the clock, so a slow machine changes nothing. Programs need real time.
@@ -23,11 +23,11 @@ pub(super) struct Venue {
     pub served: mpsc::Receiver<Served>,
 }
 
-impl Venue {
-    pub fn open(scenario: &Scenario) -> Result<Venue, Setback> {
+impl TestServer {
+    pub fn open(scenario: &Scenario) -> Result<TestServer, StepError> {
         let mut settings = Settings::default();
         if !scenario.has_programs() {
-            // The built-in consumers let go of their queues at once, so they need no time for it.
+            // The built-in consumers release their queues at once when they change lanes.
             settings.gray_lane_change = Duration::ZERO;
         }
         for (key, value) in &scenario.settings {
@@ -46,7 +46,7 @@ impl Venue {
             ..Options::for_tests(settings)
         };
         let (witness, served) = mpsc::channel();
-        let venue = Venue {
+        let server = TestServer {
             server: Server::start(options.clone())?,
             options,
             is_frozen: !scenario.has_programs(),
@@ -54,11 +54,11 @@ impl Venue {
             witness,
             served,
         };
-        venue.watch();
+        server.watch();
         let names: Vec<_> = scenario.topics.keys().cloned().collect();
-        venue.broker().put_topics(&names, false, |name, _| {
+        server.broker().put_topics(&names, false, |name, _| {
             Ok(match scenario.topics[name] {
-                Topic::Queues(queues) => TopicConfig::new(name, queues, &venue.options.settings),
+                Topic::Queues(queues) => TopicConfig::new(name, queues, &server.options.settings),
                 Topic::Table { queues, gray_queues, gray_routing } => TopicConfig {
                     gray_queue_size: gray_queues,
                     gray_queue_routing: gray_routing,
@@ -66,7 +66,7 @@ impl Venue {
                 },
             })
         })?;
-        Ok(venue)
+        Ok(server)
     }
 
     fn watch(&self) {
@@ -77,27 +77,27 @@ impl Venue {
     }
 
     pub fn broker(&self) -> &Arc<Broker> {
-        self.server.broker().expect("a scenario's server has both halves")
+        self.server.broker().expect("a scenario's server runs a name server and a broker")
     }
 
     /// The name server of a lane that the scenario names.
     pub fn name_server(&self, lane: &Lane) -> String {
         let addresses = self.server.addresses();
         let address = addresses.lanes.get(lane).unwrap_or(&addresses.normal).namesrv;
-        address.expect("a scenario's server has both halves").to_string()
+        address.expect("a scenario's server runs a name server and a broker").to_string()
     }
 
     pub fn http_url(&self) -> String {
         format!("http://{}", self.server.addresses().http)
     }
 
-    pub async fn restart(&mut self) -> Result<(), Setback> {
+    pub async fn restart(&mut self) -> Result<(), StepError> {
         self.server.restart(self.options.clone()).await?;
         self.watch();
         Ok(())
     }
 
-    pub async fn close(self) -> Result<(), Setback> {
+    pub async fn close(self) -> Result<(), StepError> {
         Ok(self.server.stop().await?)
     }
 }

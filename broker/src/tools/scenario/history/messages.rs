@@ -19,14 +19,15 @@ use crate::tools::scenario::file::{Name, Scenario};
 pub(in crate::tools::scenario) struct MessageId(usize);
 
 pub(in crate::tools::scenario) struct Message {
-    /// What the scenario calls it and its like, and which of them it is, from 1.
+    /// The name of the step or producer that sent it.
     pub name: String,
+    /// Counted from 1 among the messages with that name.
     number: usize,
     pub topic: TopicName,
     pub mark: Lane,
     pub properties: String,
-    /// Where it is for a group that has no copy or retry of it.
-    pub original: Whereabouts,
+    /// Its state for every group that has no copy or retry of it.
+    pub original: MessageState,
 }
 
 impl fmt::Display for Message {
@@ -36,7 +37,7 @@ impl fmt::Display for Message {
 }
 
 #[derive(Clone, Debug)]
-pub(in crate::tools::scenario) struct Place {
+pub(in crate::tools::scenario) struct QueueEntry {
     pub queue: QueueKey,
     pub offset: QueueOffset,
     pub position: LogPosition,
@@ -44,14 +45,14 @@ pub(in crate::tools::scenario) struct Place {
 }
 
 #[derive(Clone, Debug)]
-pub(in crate::tools::scenario) enum Whereabouts {
-    Queued(Place),
+pub(in crate::tools::scenario) enum MessageState {
+    Queued(QueueEntry),
     /// It waits for a delay, or for its retry.
-    Parked,
+    Scheduled,
     DeadLetter,
 }
 
-pub(in crate::tools::scenario) struct Catalogue {
+pub(in crate::tools::scenario) struct StoredMessages {
     log: Arc<Store>,
     read_until: LogPosition,
     topics: BTreeSet<TopicName>,
@@ -60,16 +61,16 @@ pub(in crate::tools::scenario) struct Catalogue {
     by_key: HashMap<(TopicName, String), MessageId>,
     /// Every record of every message, with the number of attempts before it.
     by_position: HashMap<LogPosition, (MessageId, i32)>,
-    /// Where a message has gone on to for one group.
-    moved: BTreeMap<(GroupName, MessageId), Whereabouts>,
+    /// The state of a message for a group that has a copy, a retry or a dead letter of it.
+    moved: BTreeMap<(GroupName, MessageId), MessageState>,
     counts: BTreeMap<String, usize>,
     /// The names of the messages that the built-in producer sends, by their ids.
-    pub announced: HashMap<String, Name>,
+    pub names_by_unique_key: HashMap<String, Name>,
     /// The program that is sending now. Without one, a message is called after its topic.
     pub sender: Option<Name>,
 }
 
-impl Index<MessageId> for Catalogue {
+impl Index<MessageId> for StoredMessages {
     type Output = Message;
 
     fn index(&self, MessageId(index): MessageId) -> &Message {
@@ -77,9 +78,9 @@ impl Index<MessageId> for Catalogue {
     }
 }
 
-impl Catalogue {
-    pub fn new(scenario: &Scenario, log: Arc<Store>) -> Catalogue {
-        Catalogue {
+impl StoredMessages {
+    pub fn new(scenario: &Scenario, log: Arc<Store>) -> StoredMessages {
+        StoredMessages {
             read_until: log.start(),
             log,
             topics: scenario.topics.keys().cloned().collect(),
@@ -89,7 +90,7 @@ impl Catalogue {
             by_position: HashMap::new(),
             moved: BTreeMap::new(),
             counts: BTreeMap::new(),
-            announced: HashMap::new(),
+            names_by_unique_key: HashMap::new(),
             sender: None,
         }
     }
@@ -107,21 +108,21 @@ impl Catalogue {
         self.ids().filter(|&id| names.iter().any(|name| name.as_str() == self[id].name))
     }
 
-    pub fn whereabouts(&self, group: &GroupName, message: MessageId) -> &Whereabouts {
+    pub fn state(&self, group: &GroupName, message: MessageId) -> &MessageState {
         self.moved.get(&(group.clone(), message)).unwrap_or(&self[message].original)
     }
 
     pub fn dead_letters(&self) -> impl Iterator<Item = MessageId> {
         self.moved
             .iter()
-            .filter(|(_, to)| matches!(to, Whereabouts::DeadLetter))
+            .filter(|(_, to)| matches!(to, MessageState::DeadLetter))
             .map(|((_, message), _)| *message)
     }
 
     /// The message that the record at `position` is, with the number of attempts before it.
     pub fn at(&mut self, position: LogPosition) -> Option<(MessageId, i32)> {
         if position >= self.read_until {
-            // A log that cannot be read fails the next regular reading too, which reports it.
+            // The next regular `catch_up` gets the same error, and reports it.
             _ = self.catch_up();
         }
         self.by_position.get(&position).copied()
@@ -131,62 +132,60 @@ impl Catalogue {
         for record in Arc::clone(&self.log).records_from(self.read_until) {
             let record = record?;
             self.read_until = record.end();
-            self.note(&record)?;
+            self.add_record(&record)?;
         }
         Ok(())
     }
 
-    fn note(&mut self, record: &Record) -> Result<(), Error> {
+    fn add_record(&mut self, record: &Record) -> Result<(), Error> {
         let stored_in: TopicName = record.topic().parse()?;
-        let is_parked = !self.topics.contains(&stored_in)
+        let is_scheduled = !self.topics.contains(&stored_in)
             && !stored_in.is_retry()
             && !stored_in.is_dead_letter();
-        let bound_for = record
-            .property(property::REAL_TOPIC)
-            .filter(|_| is_parked)
-            .map_or(Ok(stored_in), str::parse)?;
+        let target_topic = match record.property(property::REAL_TOPIC) {
+            Some(real_topic) if is_scheduled => real_topic.parse()?,
+            _ => stored_in,
+        };
         let of_group = self
             .groups
             .iter()
             .filter(|group| {
-                group.retries_through(&bound_for) || group.dead_letter_topic() == bound_for
+                group.retries_through(&target_topic) || group.dead_letter_topic() == target_topic
             })
             .max_by_key(|group| group.as_str().len())
             .cloned();
         let first_topic = of_group
             .as_ref()
             .and(record.property(property::RETRY_TOPIC))
-            .unwrap_or(bound_for.as_str());
-        // A half message is nothing until it is committed.
-        let is_half =
-            is_parked && of_group.is_none() && record.property(property::TRANSACTIONAL).is_some();
+            .unwrap_or(target_topic.as_str());
+        // A half message counts only after it is committed.
+        let is_half = is_scheduled
+            && of_group.is_none()
+            && record.property(property::TRANSACTIONAL).is_some();
         let Some(topic) = self.topics.get(first_topic).filter(|_| !is_half).cloned() else {
             return Ok(());
         };
 
         let message = self.identify(record, topic);
         self.by_position.insert(record.position(), (message, record.reconsume_times()));
-        let stamp = EntryLabel::from(record.label());
-        let whereabouts = if is_parked {
-            Whereabouts::Parked
-        } else if bound_for.is_dead_letter() {
-            Whereabouts::DeadLetter
+        let label = EntryLabel::from(record.label());
+        let state = if is_scheduled {
+            MessageState::Scheduled
+        } else if target_topic.is_dead_letter() {
+            MessageState::DeadLetter
         } else {
-            let queue = QueueKey::new(&bound_for, record.queue_id());
-            Whereabouts::Queued(Place {
+            let queue = QueueKey::new(&target_topic, record.queue_id());
+            MessageState::Queued(QueueEntry {
                 queue,
                 offset: record.queue_offset(),
                 position: record.position(),
-                is_copy: stamp.is_copy(),
+                is_copy: label.is_copy(),
             })
         };
-        match of_group
-            .or_else(|| self.groups.iter().find(|group| stamp.copied_for(group) == stamp).cloned())
-        {
-            Some(group) => _ = self.moved.insert((group, message), whereabouts),
-            None if is_parked || !stamp.is_copy() => {
-                self.messages[message.0].original = whereabouts
-            }
+        let copied_for = || self.groups.iter().find(|group| label.copied_for(group) == label);
+        match of_group.or_else(|| copied_for().cloned()) {
+            Some(group) => _ = self.moved.insert((group, message), state),
+            None if is_scheduled || !label.is_copy() => self.messages[message.0].original = state,
             None => {}
         }
         Ok(())
@@ -195,7 +194,7 @@ impl Catalogue {
     /// The message that a record belongs to, which is added if it is new.
     fn identify(&mut self, record: &Record, topic: TopicName) -> MessageId {
         let key = record.property(property::UNIQUE_KEY);
-        // The messages of Go's batches have no key, so their records are traced by position.
+        // Go's batch messages have no unique key, so they are matched by log position.
         let origin = || {
             record
                 .property(property::ORIGIN_MESSAGE_ID)?
@@ -212,14 +211,17 @@ impl Catalogue {
         };
         known.unwrap_or_else(|| {
             let name = key
-                .and_then(|key| self.announced.get(key))
+                .and_then(|key| self.names_by_unique_key.get(key))
                 .or(self.sender.as_ref())
                 .map_or(topic.as_str(), Name::as_str)
                 .to_owned();
             let number =
                 *self.counts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
-            let (id, properties) = (self.next_id(), record.properties().to_owned());
-            self.by_key.extend(key.map(|key| ((topic.clone(), key.to_owned()), id)));
+            let id = self.next_id();
+            let properties = record.properties().to_owned();
+            if let Some(key) = key {
+                self.by_key.insert((topic.clone(), key.to_owned()), id);
+            }
             let mark = Mark::read(&properties).map(|mark| mark.lane).unwrap_or_default();
             self.messages.push(Message {
                 name,
@@ -227,7 +229,7 @@ impl Catalogue {
                 topic,
                 mark,
                 properties,
-                original: Whereabouts::Parked,
+                original: MessageState::Scheduled,
             });
             id
         })

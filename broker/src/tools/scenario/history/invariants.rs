@@ -1,0 +1,171 @@
+//! The checks that every scenario makes: no message reaches the wrong lane, and none is lost.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::consumption::{History, offset_of};
+use super::messages::{MessageId, MessageState};
+use crate::core::{Broker, Explanation, Served};
+use crate::error::Error;
+use crate::filter::Filter;
+use crate::group::Member;
+use crate::model::{GroupName, Lane, TopicName};
+
+/// Which unconsumed messages count as skipped.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::tools::scenario) enum LossCheck {
+    /// Those below the committed offset.
+    Committed,
+    /// Also those that their lane's filter will skip. Such a message does not wake a long poll, so
+    /// the offset is committed only many seconds later.
+    CommittedOrFiltered,
+}
+
+#[derive(Default)]
+pub(in crate::tools::scenario) struct Invariants {
+    /// For each lane that subscribes to a topic now, the first message sent since it subscribed.
+    subscribed_since: BTreeMap<(GroupName, Lane, TopicName), MessageId>,
+    /// The last filter of each lane. It is kept after the members have left.
+    last_filters: BTreeMap<(GroupName, Lane, TopicName), Filter>,
+    /// What has been served during the present step, and to which lane.
+    served: Vec<(GroupName, Lane, MessageId)>,
+    /// The messages that a group has skipped, whether they count as lost or not.
+    skipped: BTreeSet<(GroupName, MessageId)>,
+    /// The skipped messages that matched the subscription of a member of the skipping lane, or of
+    /// the ended lane that handed them over.
+    pub lost: BTreeMap<MessageId, GroupName>,
+}
+
+fn members(broker: &Broker, group: &GroupName) -> Vec<Member> {
+    broker.membership(group.as_str()).members.into_iter().map(|(_, member)| member).collect()
+}
+
+impl Invariants {
+    pub fn note_served(
+        &mut self,
+        history: &mut History,
+        Served { group, lane, positions, .. }: &Served,
+    ) {
+        let messages = positions.iter().filter_map(|&position| history.messages.at(position));
+        self.served.extend(messages.map(|(message, _)| (group.clone(), lane.clone(), message)));
+    }
+
+    /// The messages that were delivered to the wrong lane during the last step. A gray lane may get
+    /// only messages with its own mark. Normal may not get a marked message if that lane has been
+    /// subscribed ever since the message was sent.
+    pub fn misrouted<'a>(
+        &mut self,
+        broker: &Broker,
+        history: &History,
+        groups: impl Iterator<Item = &'a GroupName>,
+    ) -> Vec<(MessageId, GroupName, Lane)> {
+        let mut subscribed_since = BTreeMap::new();
+        for group in groups {
+            for Member { lane, consumer, .. } in
+                members(broker, group).into_iter().filter(|member| !member.lane.is_normal())
+            {
+                for (topic, subscription) in consumer.subscriptions {
+                    let subscriber = (group.clone(), lane.clone(), topic);
+                    self.last_filters.insert(subscriber.clone(), subscription.filter);
+                    let since = self
+                        .subscribed_since
+                        .get(&subscriber)
+                        .copied()
+                        .unwrap_or(history.messages.next_id());
+                    subscribed_since.insert(subscriber, since);
+                }
+            }
+        }
+        self.subscribed_since = subscribed_since;
+        let is_misrouted = |(group, lane, id): &(GroupName, Lane, MessageId)| {
+            let message = &history.messages[*id];
+            let claimed = || {
+                self.subscribed_since
+                    .get(&(group.clone(), message.mark.clone(), message.topic.clone()))
+                    .is_some_and(|since| since <= id)
+            };
+            *lane != message.mark && (!lane.is_normal() || claimed())
+        };
+        std::mem::take(&mut self.served)
+            .into_iter()
+            .filter(is_misrouted)
+            .map(|(group, lane, message)| (message, group, lane))
+            .collect()
+    }
+
+    /// Adds to [`Invariants::lost`] what `group` has lost since the last call.
+    pub fn look_for_losses(
+        &mut self,
+        broker: &Broker,
+        history: &mut History,
+        group: &GroupName,
+        loss_check: LossCheck,
+    ) -> Result<(), Error> {
+        let status = broker.status(group)?;
+        let members = members(broker, group);
+        history.messages.catch_up()?;
+        let consumed: BTreeSet<_> = history
+            .consumptions
+            .iter()
+            .filter(|consumption| consumption.group == *group)
+            .map(|consumption| consumption.message)
+            .collect();
+        let open = |id: &MessageId| {
+            !status.broadcasting && !consumed.contains(id) && !history.is_uncommitted(group, *id)
+        };
+        for id in history.messages.ids().filter(open) {
+            let message = &history.messages[id];
+            let MessageState::Queued(entry) = history.messages.state(group, id) else {
+                continue;
+            };
+            // The offsets decide most cases, and are much cheaper than `explain`.
+            let in_lane =
+                offset_of(&status, &message.mark, &entry.queue).filter(|_| !entry.is_copy);
+            let offset = in_lane.or_else(|| offset_of(&status, &Lane::NORMAL, &entry.queue));
+            let is_below_offset = offset.is_some_and(|offset| offset > entry.offset);
+            let subject = (group.clone(), id);
+            if !(is_below_offset || loss_check == LossCheck::CommittedOrFiltered)
+                || self.skipped.contains(&subject)
+            {
+                continue;
+            }
+            let wants = |lane: &Lane| {
+                let subscriptions = members
+                    .iter()
+                    .filter(|member| member.lane == *lane)
+                    .filter_map(|member| member.consumer.subscriptions.get(&message.topic));
+                subscriptions
+                    .map(|wanted| &wanted.filter)
+                    .any(|filter| filter.matches(&message.properties))
+            };
+            let ended_lane = self.last_filters.get(&(
+                group.clone(),
+                message.mark.clone(),
+                message.topic.clone(),
+            ));
+            let ended_lane_subscribed = entry.is_copy
+                && ended_lane.is_some_and(|filter| filter.matches(&message.properties));
+            if !(ended_lane_subscribed || wants(&message.mark) || wants(&Lane::NORMAL)) {
+                if is_below_offset {
+                    self.skipped.insert(subject);
+                }
+                continue;
+            }
+            let Some(Explanation { delivery, .. }) =
+                broker.explain(group, "", Some(entry.position))?.pop()
+            else {
+                continue;
+            };
+            let will_be_skipped = delivery.passes_filter == Some(false)
+                || (ended_lane_subscribed && delivery.filter.is_none() && !members.is_empty());
+            if delivery.committed
+                || (loss_check == LossCheck::CommittedOrFiltered && will_be_skipped)
+            {
+                self.skipped.insert(subject);
+                if ended_lane_subscribed || delivery.lane.as_ref().is_some_and(wants) {
+                    self.lost.insert(id, group.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! Runs one scenario step by step, and collects the details if it fails.
+
+mod consumers;
+mod error;
+mod expect;
+mod program;
+mod runner;
+mod sending;
+mod steps;
+mod test_server;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use tokio_util::sync::CancellationToken;
+
+use self::error::StepError;
+use self::runner::Runner;
+
+use super::file::{ScenarioError, Source};
+use super::outcome::{Failure, Outcome};
+
+/// A failed step is recorded in `outcome`. The result is an error only if the server cannot start
+/// or stop.
+pub(super) async fn run(
+    source: &Source,
+    folder: &Path,
+    stop: &CancellationToken,
+    outcome: &mut Outcome,
+) -> Result<(), ScenarioError> {
+    let mut runner = Runner::open(&source.scenario, folder)
+        .map_err(|error| ScenarioError::in_whole_file(error.cause))?;
+    let mut timeline = Vec::new();
+    if let Err((step, error)) = run_steps(source, &mut runner, stop, &mut timeline).await {
+        let mut details = vec![
+            ("messages".to_owned(), expect::explain(&runner, &error.misrouted)),
+            ("timeline".to_owned(), timeline),
+        ];
+        details.extend(runner.consumers.diagnostics());
+        let error = match step {
+            Some(index) => source.error_at_step(index, error.cause),
+            None => ScenarioError::in_whole_file(error.cause),
+        };
+        outcome.failure = Some(Failure { error, details });
+    }
+    outcome.messages = runner.history.messages.ids().len();
+    outcome.repeats = runner.history.repeats;
+    outcome.missed = runner.history.missed().len();
+    runner.close().await.map_err(|error| ScenarioError::in_whole_file(error.cause))
+}
+
+/// An error comes with the index of its step, unless the final check found it.
+async fn run_steps<'a>(
+    source: &'a Source,
+    runner: &mut Runner<'a>,
+    stop: &CancellationToken,
+    timeline: &mut Vec<String>,
+) -> Result<(), (Option<usize>, StepError)> {
+    let interrupted = || Err(StepError::permanent("interrupted"));
+    let mut findings = Vec::new();
+    for (index, step) in source.scenario.steps.iter().enumerate() {
+        let consumed_before = runner.history.consumptions.len();
+        let performed = stop.run_until_cancelled(steps::run_step(runner, step.get_ref())).await;
+        timeline.push(source.quote_step(index).to_owned());
+        timeline.extend(describe_consumption(runner, consumed_before));
+        let present = runner.server.broker().diagnose().unwrap_or_default();
+        let news = present.iter().filter(|finding| !findings.contains(*finding));
+        timeline.extend(news.map(|finding| {
+            format!(
+                "    doctor: in lane {} of {}, {}",
+                finding.lane, finding.group, finding.problem
+            )
+        }));
+        findings = present;
+        performed.unwrap_or_else(interrupted).map_err(|error| (Some(index), error))?;
+    }
+    let checked = stop.run_until_cancelled(runner.check_nothing_is_lost()).await;
+    checked.unwrap_or_else(interrupted).map_err(|error| (None, error))
+}
+
+/// Timeline lines for what has been consumed, leaving out the first `skipped` entries of the
+/// history.
+fn describe_consumption(runner: &Runner<'_>, skipped: usize) -> Vec<String> {
+    let history = &runner.history;
+    let mut counts: BTreeMap<(&str, &str), usize> = BTreeMap::new();
+    for consumption in &history.consumptions[skipped..] {
+        *counts
+            .entry((
+                history.name_of(&consumption.client),
+                &history.messages[consumption.message].name,
+            ))
+            .or_default() += 1;
+    }
+    counts
+        .into_iter()
+        .map(|((consumer, name), count)| format!("    {consumer} got {count} of {name}"))
+        .collect()
+}

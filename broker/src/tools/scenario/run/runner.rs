@@ -1,0 +1,218 @@
+//! The state of a running scenario, and how it waits for a condition.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::consumers::{ChildProcess, Consumers};
+use super::error::{MisroutedMessage, StepError};
+use super::test_server::TestServer;
+use crate::group::TopicStatus;
+use crate::model::GroupName;
+use crate::tools::scenario::file::{Scenario, TimeSpan};
+use crate::tools::scenario::history::{History, Invariants, LossCheck, MessageId, StoredMessages};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT_WITH_PROGRAMS: Duration = Duration::from_secs(60);
+/// How often it checks a condition that sends no notification, such as a program's commit.
+const POLL: Duration = Duration::from_millis(10);
+/// A reply that the broker sends during one round can arrive in the next, so one idle round is not
+/// enough.
+const IDLE_ROUNDS: usize = 2;
+
+pub(super) struct Runner<'a> {
+    pub scenario: &'a Scenario,
+    /// Where programs run.
+    pub folder: &'a Path,
+    pub consumers: Consumers<'a>,
+    pub server: TestServer,
+    pub history: History,
+    pub invariants: Invariants,
+    /// The lost messages that an expectation has named.
+    pub known_losses: BTreeSet<MessageId>,
+    /// A fault may be delaying a request.
+    pub has_delays: bool,
+}
+
+impl<'a> Runner<'a> {
+    pub fn open(scenario: &'a Scenario, folder: &'a Path) -> Result<Runner<'a>, StepError> {
+        let server = TestServer::open(scenario)?;
+        let history = History::new(StoredMessages::new(scenario, server.log.clone()));
+
+        Ok(Runner {
+            scenario,
+            folder,
+            consumers: Consumers::default(),
+            server,
+            history,
+            invariants: Invariants::default(),
+            known_losses: BTreeSet::new(),
+            has_delays: false,
+        })
+    }
+
+    pub async fn close(self) -> Result<(), StepError> {
+        drop(self.consumers);
+        self.server.close().await
+    }
+
+    pub fn group(&self, named: &'a Option<GroupName>) -> &'a GroupName {
+        self.scenario
+            .group(named.as_ref())
+            .expect("reading the file has checked that the step has a group")
+    }
+
+    pub fn check_no_lane_change(&self) -> Result<(), StepError> {
+        for group in self.scenario.groups() {
+            let status = self.server.broker().status(group)?;
+            if let Some(member) = status
+                .lanes
+                .iter()
+                .flat_map(|lane| &lane.members)
+                .find(|member| member.changing_lane)
+            {
+                return Err(StepError::temporary(format_args!(
+                    "{} is still changing lanes",
+                    self.history.name_of(&member.client_id)
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn look_for_losses(&mut self, loss_check: LossCheck) -> Result<(), StepError> {
+        for group in self.scenario.groups() {
+            self.invariants.look_for_losses(
+                self.server.broker(),
+                &mut self.history,
+                group,
+                loss_check,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Fails while the lane of a program has lag. Without this wait, an expectation that the
+    /// program gets nothing would always pass.
+    pub fn check_programs_have_caught_up(&self) -> Result<(), StepError> {
+        for ChildProcess { name, client, .. } in &self.consumers.children {
+            let (Some(client), Some(definition)) = (client, self.scenario.consumers.get(name))
+            else {
+                continue;
+            };
+            let lanes = self.server.broker().status(&definition.group)?.lanes;
+            let is_behind = lanes.iter().any(|lane| {
+                let member = lane.members.iter().find(|member| member.client_id == *client);
+                let is_due = |topic: &TopicStatus| topic.owed > 0 && topic.waits_for.is_none();
+                member.is_some_and(|member| {
+                    lane.topics.iter().any(|topic| {
+                        is_due(topic) && member.subscriptions.contains_key(&topic.topic)
+                    })
+                })
+            });
+            if is_behind {
+                return Err(StepError::temporary(format_args!("the lane of {name} still has lag")));
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn check_nothing_is_lost(&mut self) -> Result<(), StepError> {
+        self.wait_until(async |runner| runner.check_programs_have_caught_up()).await?;
+        self.update_history()?;
+        self.look_for_losses(LossCheck::CommittedOrFiltered)?;
+        let lost =
+            self.invariants.lost.iter().filter(|(message, _)| !self.known_losses.contains(message));
+        let misrouted: Vec<_> = lost
+            .map(|(&message, group)| MisroutedMessage {
+                message,
+                problem: "was lost".to_owned(),
+                group: Some(group.clone()),
+            })
+            .collect();
+        match misrouted.len() {
+            0 => Ok(()),
+            lost => Err(StepError {
+                misrouted,
+                ..StepError::permanent(format_args!(
+                    "{lost} of the messages that a consumer subscribed to are skipped by its group"
+                ))
+            }),
+        }
+    }
+
+    /// Repeats `attempt` until it succeeds. It fails at once if nothing can change any more, and
+    /// otherwise after the timeout passes without a message being consumed.
+    pub async fn wait_until<T>(
+        &mut self,
+        attempt: impl AsyncFnMut(&mut Self) -> Result<T, StepError>,
+    ) -> Result<T, StepError> {
+        self.keep_trying(attempt, |runner| runner.consumers.may_still_act() || runner.has_delays)
+            .await
+    }
+
+    /// The same for a change that the broker makes by itself, such as noticing a closed connection.
+    pub async fn wait_for_broker(
+        &mut self,
+        attempt: impl AsyncFnMut(&mut Self) -> Result<(), StepError>,
+    ) -> Result<(), StepError> {
+        self.keep_trying(attempt, |_| true).await
+    }
+
+    async fn keep_trying<T>(
+        &mut self,
+        mut attempt: impl AsyncFnMut(&mut Self) -> Result<T, StepError>,
+        may_change: impl Fn(&Self) -> bool,
+    ) -> Result<T, StepError> {
+        let default = if self.scenario.has_programs() { TIMEOUT_WITH_PROGRAMS } else { TIMEOUT };
+        let timeout = self.scenario.timeout.map_or(default, |TimeSpan(timeout)| timeout);
+        let mut last_progress = Instant::now();
+        let mut consumed = self.history.consumptions.len();
+        loop {
+            self.run_until_idle().await?;
+            if self.history.consumptions.len() > consumed {
+                consumed = self.history.consumptions.len();
+                last_progress = Instant::now();
+            }
+            let error = match attempt(self).await {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
+            if error.is_permanent || !may_change(self) {
+                return Err(error);
+            }
+            if last_progress.elapsed() > timeout {
+                let cause = format!(
+                    "after {} without progress, {}",
+                    humantime::format_duration(timeout),
+                    error.cause
+                );
+                return Err(StepError { cause, ..error });
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// Runs the broker and the built-in consumers until they have no work that is ready.
+    pub async fn run_until_idle(&mut self) -> Result<(), StepError> {
+        let mut idle_rounds = 0;
+        while idle_rounds < IDLE_ROUNDS {
+            self.server.broker().advance_clock(Duration::ZERO)?;
+            idle_rounds = if self.consumers.run_built_in(&mut self.history).await? {
+                0
+            } else {
+                idle_rounds + 1
+            };
+        }
+        self.update_history()
+    }
+
+    /// Adds what the broker has delivered and stored to the history.
+    pub fn update_history(&mut self) -> Result<(), StepError> {
+        for served in self.server.served.try_iter() {
+            self.history.served(self.server.broker(), &served);
+            self.invariants.note_served(&mut self.history, &served);
+        }
+        Ok(self.history.record_commits(self.server.broker())?)
+    }
+}
