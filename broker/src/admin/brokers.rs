@@ -1,4 +1,4 @@
-//! Which brokers operations are done on.
+//! Listing a cluster's brokers, and forgetting one.
 
 use std::collections::BTreeMap;
 
@@ -14,9 +14,9 @@ use crate::route::LocalEndpoint;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum BrokerState {
     Up,
-    /// It is down, or does not take this name server's orders.
+    /// It is down, or refuses this name server's commands.
     Unreachable,
-    /// It is routed to, but is Apache's, so operations leave it out.
+    /// An Apache broker. It has routes, but operations leave it out.
     Foreign,
 }
 
@@ -24,7 +24,7 @@ pub(crate) enum BrokerState {
 pub(crate) struct BrokerEntry {
     pub broker: String,
     pub state: BrokerState,
-    /// Where clients on the server's machine are sent, while it has routes.
+    /// Its address for clients on the server's machine. `None` while it has no routes.
     pub address: Option<String>,
 }
 
@@ -51,39 +51,43 @@ impl Task for ListBrokers {
 
     async fn on_broker(self, broker: &Broker) -> Result<Brokers> {
         let address = broker.advertiser().endpoint(&Lane::NORMAL, LocalEndpoint::LOOPBACK);
-        let (broker, address) = (broker.settings().broker_name.clone(), Some(address.to_string()));
-        Ok(Brokers { brokers: vec![BrokerEntry { broker, state: BrokerState::Up, address }] })
+        let entry = BrokerEntry {
+            broker: broker.settings().broker_name.clone(),
+            state: BrokerState::Up,
+            address: Some(address.to_string()),
+        };
+        Ok(Brokers { brokers: vec![entry] })
     }
 }
 
 impl Operation for ListBrokers {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Brokers> {
         let answering = cluster.ask_all(&Ping).await.found;
-        let here = ClientView { lane: Lane::NORMAL, local_endpoint: LocalEndpoint::LOOPBACK };
-        let routed = cluster.name_server.routes.brokers(&here).into_iter();
-        let mut addresses: BTreeMap<_, _> =
-            routed.map(|broker| (broker.name, broker.addresses.into_values().next())).collect();
+        let view = ClientView { lane: Lane::NORMAL, local_endpoint: LocalEndpoint::LOOPBACK };
+        let mut addresses = BTreeMap::new();
 
-        // Each later source knows better.
-        let foreign = addresses.keys().map(|name| (name.clone(), BrokerState::Foreign));
-        let enrolled = cluster
-            .name_server
-            .known_brokers
-            .names()
-            .into_iter()
-            .map(|name| (name, BrokerState::Unreachable));
-        let up = answering.into_iter().map(|(name, ())| (name, BrokerState::Up));
-        let states: BTreeMap<_, _> = foreign.chain(enrolled).chain(up).collect();
-        let brokers = states.into_iter().map(|(broker, state)| BrokerEntry {
-            address: addresses.remove(&broker).flatten(),
-            broker,
-            state,
+        // Each loop overrides the states of the loop before it.
+        let mut states = BTreeMap::new();
+        for broker in cluster.name_server.routes.brokers(&view) {
+            states.insert(broker.name.clone(), BrokerState::Foreign);
+            addresses.insert(broker.name, broker.addresses.into_values().next());
+        }
+        for name in cluster.name_server.known_brokers.names() {
+            states.insert(name, BrokerState::Unreachable);
+        }
+        for (name, ()) in answering {
+            states.insert(name, BrokerState::Up);
+        }
+
+        let brokers = states.into_iter().map(|(broker, state)| {
+            let address = addresses.remove(&broker).flatten();
+            BrokerEntry { broker, state, address }
         });
         Ok(Brokers { brokers: brokers.collect() })
     }
 }
 
-/// Stops waiting for a broker that has gone for good.
+/// Removes a known broker that will not come back, so that commands stop failing because of it.
 pub(crate) struct ForgetBroker(pub String);
 
 impl Task for ForgetBroker {

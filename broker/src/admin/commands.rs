@@ -1,23 +1,16 @@
-//! The tasks that a name server sends to its brokers. Each travels as its name and its JSON, and is
-//! answered with the JSON of its result.
+//! The commands that a name server sends to its brokers. Each is sent as its name and its JSON, and
+//! is answered with the JSON of its result.
 //!
-//! A cluster is upgraded one process at a time: add tasks and fields, and rename or remove none.
+//! A cluster is upgraded one process at a time: add commands and fields, and rename or remove none.
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
+use super::cluster::{AdminCommand, release_mismatch};
 use super::{
-    Error, Kind, Result, Task, brokers, controls, groups, messages, policy, release, timers,
-    topics, traffic,
+    Result, brokers, controls, groups, messages, policy, release, timers, topics, traffic,
 };
 use crate::core::Broker;
 use crate::model::excerpt;
-
-pub(super) trait AdminCommand:
-    Task<Output: Serialize + DeserializeOwned> + Serialize + DeserializeOwned
-{
-    const NAME: &'static str;
-}
 
 macro_rules! commands {
     ($($name:literal => $command:ty,)+) => {
@@ -25,11 +18,14 @@ macro_rules! commands {
             const NAME: &'static str = $name;
         })+
 
-        /// Carries out the order of this name, and returns the answer.
+        /// Executes the command of this name, and returns the JSON of its result.
         pub(crate) async fn execute(broker: &Broker, name: &str, json: &[u8]) -> Vec<u8> {
             match name {
-                $($name => answer(&carry_out::<$command>(broker, json).await),)+
-                _ => answer::<()>(&Err(misunderstood(format_args!("it has no order {}", excerpt(name))))),
+                $($name => encode(&decode_and_run::<$command>(broker, json).await),)+
+                _ => {
+                    let cause = format!("it has no command {}", excerpt(name));
+                    encode::<()>(&Err(release_mismatch(cause)))
+                }
             }
         }
     };
@@ -65,17 +61,11 @@ commands! {
     "CountTraffic" => traffic::CountTraffic,
 }
 
-async fn carry_out<O: AdminCommand>(broker: &Broker, json: &[u8]) -> Result<O::Output> {
-    serde_json::from_slice::<O>(json).map_err(misunderstood)?.on_broker(broker).await
+async fn decode_and_run<C: AdminCommand>(broker: &Broker, json: &[u8]) -> Result<C::Output> {
+    let command: C = serde_json::from_slice(json).map_err(release_mismatch)?;
+    command.on_broker(broker).await
 }
 
-fn answer<T: Serialize>(result: &Result<T>) -> Vec<u8> {
+fn encode<T: Serialize>(result: &Result<T>) -> Vec<u8> {
     serde_json::to_vec(result).expect("reports have only text as map keys")
-}
-
-pub(super) fn misunderstood(cause: impl std::fmt::Display) -> Error {
-    Error::new(
-        Kind::Unavailable,
-        format_args!("{cause}; run the same release of graymq everywhere"),
-    )
 }

@@ -1,7 +1,7 @@
-//! Making one report of those that the brokers of a cluster give.
+//! Merges the reports of a cluster's brokers into one report.
 //!
-//! A client is a member at every broker that it reads from, so members count once; queues and the
-//! messages in them add up.
+//! A client is a member on every broker that it reads from, so each member is counted once. Queues
+//! and their messages are added up.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -9,7 +9,7 @@ use super::traffic::{Total, Traffic};
 use crate::group::{Finding, GroupStatus, LaneStatus, RollbackReport, Skipped, TopicStatus};
 use crate::model::GroupName;
 
-/// Adds what `all` does not have yet.
+/// Appends the items of `more` that `all` does not contain.
 pub(super) fn extend_unique<T: PartialEq>(all: &mut Vec<T>, more: Vec<T>) {
     for item in more {
         if !all.contains(&item) {
@@ -18,8 +18,8 @@ pub(super) fn extend_unique<T: PartialEq>(all: &mut Vec<T>, more: Vec<T>) {
     }
 }
 
-/// One item for each key, in the order of the keys.
-fn by_key<K: Ord, T>(
+/// Merges the items that have the same key with `add`. The result is sorted by key.
+fn merge_by_key<K: Ord, T>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,
     add: impl Fn(&mut T, T),
@@ -38,25 +38,28 @@ pub(super) fn status(
     group: GroupName,
     parts: impl IntoIterator<Item = (String, GroupStatus)>,
 ) -> GroupStatus {
-    let (mut broadcasting, mut lanes) = (false, Vec::new());
+    let mut broadcasting = false;
+    let mut lanes = Vec::new();
     for (broker, mut part) in parts {
-        let topics = part.lanes.iter_mut().flat_map(|lane| &mut lane.topics);
-        topics
-            .flat_map(|topic| &mut topic.queues)
-            .for_each(|queue| queue.broker = Some(broker.clone()));
+        for topic in part.lanes.iter_mut().flat_map(|lane| &mut lane.topics) {
+            for queue in &mut topic.queues {
+                queue.broker = Some(broker.clone());
+            }
+        }
         broadcasting |= part.broadcasting;
         lanes.extend(part.lanes);
     }
-    let lanes = by_key(lanes, |status| (!status.lane.is_normal(), status.lane.clone()), add_lane);
+    let normal_first = |status: &LaneStatus| (!status.lane.is_normal(), status.lane.clone());
+    let lanes = merge_by_key(lanes, normal_first, add_lane);
     GroupStatus { group, broadcasting, lanes }
 }
 
 fn add_lane(sum: &mut LaneStatus, part: LaneStatus) {
     let changing = part.members.iter().filter(|member| member.changing_lane);
     let changing: HashSet<_> = changing.map(|member| &member.client_id).collect();
-    sum.members
-        .iter_mut()
-        .for_each(|member| member.changing_lane |= changing.contains(&member.client_id));
+    for member in &mut sum.members {
+        member.changing_lane |= changing.contains(&member.client_id);
+    }
     let known: HashSet<_> = sum.members.iter().map(|member| member.client_id.clone()).collect();
     sum.members
         .extend(part.members.into_iter().filter(|member| !known.contains(&member.client_id)));
@@ -66,7 +69,7 @@ fn add_lane(sum: &mut LaneStatus, part: LaneStatus) {
     sum.waiting_retries += part.waiting_retries;
     extend_unique(&mut sum.differences, part.differences);
     let topics = sum.topics.drain(..).chain(part.topics);
-    sum.topics = by_key(topics, |status| status.topic.clone(), add_topic);
+    sum.topics = merge_by_key(topics, |status| status.topic.clone(), add_topic);
 }
 
 fn add_topic(sum: &mut TopicStatus, part: TopicStatus) {
@@ -76,34 +79,40 @@ fn add_topic(sum: &mut TopicStatus, part: TopicStatus) {
     sum.queues.extend(part.queues);
 }
 
-/// Every broker finds the same mistake of a client's, but each has a backlog of its own.
+/// Every broker reports the same mistake of a client, so that is listed once. A backlog, which is a
+/// finding with a topic, is listed for each broker.
 pub(super) fn findings(parts: impl IntoIterator<Item = (String, Vec<Finding>)>) -> Vec<Finding> {
-    let all = parts.into_iter().flat_map(|(broker, findings)| {
-        findings.into_iter().map(move |finding| match finding.topic {
-            Some(_) => {
-                Finding { problem: format!("on broker {broker}, {}", finding.problem), ..finding }
+    let mut all = Vec::new();
+    for (broker, findings) in parts {
+        for mut finding in findings {
+            if finding.topic.is_some() {
+                finding.problem = format!("on broker {broker}, {}", finding.problem);
             }
-            None => finding,
-        })
-    });
-    let key = |Finding { group, lane, kind, clients, topic, problem, .. }: &Finding| {
-        let backlog = topic.as_ref().map(|_| problem.clone());
-        (group.clone(), lane.clone(), *kind, BTreeSet::from_iter(clients.clone()), backlog)
+            all.push(finding);
+        }
+    }
+    let key = |finding: &Finding| {
+        let clients = BTreeSet::from_iter(finding.clients.clone());
+        let backlog = finding.topic.is_some().then(|| finding.problem.clone());
+        (finding.group.clone(), finding.lane.clone(), finding.kind, clients, backlog)
     };
-    by_key(all, key, |_, _| {})
+    merge_by_key(all, key, |_first, _repeat| {})
 }
 
 pub(super) fn rollback(parts: Vec<(String, RollbackReport)>) -> RollbackReport {
     let handed_over = parts.iter().map(|(_, part)| part.handed_over).sum();
     let skipped = parts.into_iter().flat_map(|(_, part)| part.skipped);
     let add = |sum: &mut Skipped, part: Skipped| sum.messages += part.messages;
-    RollbackReport { handed_over, skipped: by_key(skipped, |skipped| skipped.topic.clone(), add) }
+    RollbackReport {
+        handed_over,
+        skipped: merge_by_key(skipped, |skipped| skipped.topic.clone(), add),
+    }
 }
 
 pub(super) fn traffic(one: Traffic, other: Traffic) -> Traffic {
     let add = |one: Vec<Total>, other| {
         let key = |total: &Total| (total.group.clone(), total.topic.clone(), total.lane.clone());
-        by_key(one.into_iter().chain(other), key, |sum: &mut Total, part: Total| {
+        merge_by_key(one.into_iter().chain(other), key, |sum: &mut Total, part: Total| {
             sum.messages += part.messages;
             sum.bytes += part.bytes;
         })

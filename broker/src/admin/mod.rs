@@ -1,7 +1,7 @@
 //! What operators ask for, as typed values that know no protocol.
 //!
 //! Each [`Operation`] says how one broker does it, and how a name server does it for its whole
-//! cluster. The second is made of [`AdminCommand`]s: tasks that travel to every broker over the connection
+//! cluster. The second is made of [commands]: tasks that travel to every broker over the connection
 //! that it registered with, and whose answers are merged.
 
 pub(crate) mod brokers;
@@ -24,7 +24,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::cluster::{BrokerChannel, Cluster, Health};
-use self::commands::AdminCommand;
 pub(crate) use self::commands::execute;
 pub(crate) use self::error::{Error, Kind};
 use crate::core::Broker;

@@ -1,4 +1,4 @@
-//! Browsing one topic on several brokers as if it were on one.
+//! Pages through a topic's messages on several brokers, as if they were on one.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
@@ -11,7 +11,7 @@ use super::messages::{Message, Messages};
 use super::{Error, Kind, Result};
 use crate::model::{LogPosition, excerpt};
 
-/// What is escaped in the names in a cursor, so that it can be split, and pasted into a shell.
+/// Broker names in a cursor are escaped, so that it can be split, and pasted into a shell.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 /// Where a page starts.
@@ -45,11 +45,11 @@ pub(super) fn position(from: &str) -> Result<LogPosition> {
 
 /// The `from` of each broker that has more.
 pub(super) fn positions(from: &str) -> Result<BTreeMap<String, String>> {
-    let part = |part: &str| {
+    let parse_part = |part: &str| {
         let (broker, position) = part.rsplit_once(':')?;
         Some((percent_decode_str(broker).decode_utf8().ok()?.into(), position.into()))
     };
-    from.split(',').map(|text| part(text).ok_or_else(|| not_a_cursor(from))).collect()
+    from.split(',').map(|text| parse_part(text).ok_or_else(|| not_a_cursor(from))).collect()
 }
 
 fn cursor_at(message: &Message) -> Option<Cursor> {
@@ -57,7 +57,7 @@ fn cursor_at(message: &Message) -> Option<Cursor> {
     Some(Cursor::Broker(LogPosition(id.log_position)))
 }
 
-/// Ends one broker's page before its JSON passes `bytes`, but not before its first message.
+/// Cuts one broker's page so that its JSON has at most `bytes`. The first message is always kept.
 pub(super) fn shorten(mut page: Messages, bytes: usize) -> Messages {
     let mut sum = 0;
     let fitting = page.messages.iter().take_while(|message| {
@@ -70,35 +70,50 @@ pub(super) fn shorten(mut page: Messages, bytes: usize) -> Messages {
     page
 }
 
-/// The first `limit` messages of the brokers' pages, by the time at which they were stored.
+/// The part of one broker's page that has not been taken yet.
+struct Remainder {
+    broker: String,
+    messages: VecDeque<Message>,
+    next_page: Option<Cursor>,
+}
+
+impl Remainder {
+    /// Whether the broker's next message is on a page that has not been fetched.
+    fn needs_next_page(&self) -> bool {
+        self.messages.is_empty() && self.next_page.is_some()
+    }
+
+    /// This broker's part of a cluster's cursor, if it has more messages.
+    fn into_cursor(self) -> Option<String> {
+        let from = self.messages.front().and_then(cursor_at).or(self.next_page)?;
+        Some(format!("{}:{from}", utf8_percent_encode(&self.broker, ESCAPED)))
+    }
+}
+
+/// Merges the brokers' pages by store time, into one page of at most `limit` messages.
 pub(super) fn interleave(
     pages: Vec<(String, Messages)>,
     limit: usize,
     newest_first: bool,
 ) -> Messages {
-    let mut pages: Vec<_> = (pages.into_iter())
-        .map(|(broker, page)| (broker, VecDeque::from(page.messages), page.next))
-        .collect();
-    let mut messages = Vec::new();
-    // Past the end of a page that has a sequel, the order is unknown.
-    while messages.len() < limit
-        && pages.iter().all(|(_, left, next)| !left.is_empty() || next.is_none())
-    {
-        let precedence =
-            |message: &Message| if newest_first { -message.store_time } else { message.store_time };
-        let first = pages
-            .iter_mut()
-            .filter(|(_, left, _)| !left.is_empty())
-            .min_by_key(|(_, left, _)| precedence(&left[0]));
-        let Some((broker, left, _)) = first else { break };
-        messages.extend(
-            left.pop_front().map(|message| Message { broker: Some(broker.clone()), ..message }),
-        );
+    let mut remainders = Vec::new();
+    for (broker, page) in pages {
+        remainders.push(Remainder { broker, messages: page.messages.into(), next_page: page.next });
     }
-    let rest = pages.into_iter().filter_map(|(broker, left, next)| {
-        let from = left.front().and_then(cursor_at).or(next)?;
-        Some(format!("{}:{from}", utf8_percent_encode(&broker, ESCAPED)))
-    });
-    let next = rest.collect::<Vec<_>>().join(",");
-    Messages { messages, next: (!next.is_empty()).then_some(Cursor::Cluster(next)) }
+    let sort_key =
+        |message: &Message| if newest_first { -message.store_time } else { message.store_time };
+    let mut messages = Vec::new();
+    // The page ends when a broker's next message is unknown, because that one might come first.
+    while messages.len() < limit && !remainders.iter().any(Remainder::needs_next_page) {
+        let with_messages = remainders.iter_mut().filter(|rest| !rest.messages.is_empty());
+        let Some(first) = with_messages.min_by_key(|rest| sort_key(&rest.messages[0])) else {
+            break;
+        };
+        if let Some(message) = first.messages.pop_front() {
+            messages.push(Message { broker: Some(first.broker.clone()), ..message });
+        }
+    }
+    let cursors: Vec<_> = remainders.into_iter().filter_map(Remainder::into_cursor).collect();
+    let next = (!cursors.is_empty()).then(|| Cursor::Cluster(cursors.join(",")));
+    Messages { messages, next }
 }

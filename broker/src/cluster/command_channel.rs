@@ -1,5 +1,7 @@
-//! What graymq's name servers and brokers say to each other beyond Apache's protocol, all of it on
-//! the connection that a broker registers over. So a name server needs no way in to its brokers.
+//! What graymq adds to Apache's protocol between a name server and a broker.
+//!
+//! Admin commands use the connection over which the broker has registered. So a name server never
+//! has to connect to a broker.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,43 +14,37 @@ use graymq_remoting::{Command, Reply, Request, RequestCode, ResponseCode};
 use crate::admin::{self, BrokerChannel, Error, Kind};
 use crate::core::Broker;
 
-/// The field of a registration in which a broker lists its lanes' ports, as JSON. Apache's name
-/// server passes it over.
+/// The field of a registration that lists the address of each lane, as JSON. Apache's name server
+/// ignores it.
 pub(crate) const LANES_FIELD: &str = "graymqLanes";
-/// The field, in its orders and its replies to registrations, in which a name server says whether
-/// it lets only those register and operate who know a secret.
+/// The field in which a name server says whether it is guarded: whether registering with it and
+/// operating it need a token or an account. It is in each command and each registration reply.
 pub(crate) const GUARDED_FIELD: &str = "graymqGuarded";
 
-/// Far from Apache's codes.
-const ORDER: RequestCode = RequestCode(29_001);
+/// Far from Apache's request codes.
+const ADMIN_COMMAND: RequestCode = RequestCode(29_001);
+/// The field that holds the name of the command.
 const NAME_FIELD: &str = "order";
-/// How long a broker may take over an order before it counts as unreachable.
+/// A broker that does not answer a command in this time counts as unreachable.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A name server's end.
+/// Why a guarded broker refuses the commands of an unguarded name server.
+pub(super) const UNGUARDED_NAME_SERVER: &str = "it has a token or access control and the name server has neither, so it takes no flags or commands from there; start the name server with --http-token";
+
+/// The name server's end of the channel.
 pub(crate) struct CommandSender {
     pub peer: Peer,
     pub guarded: bool,
 }
 
 impl BrokerChannel for CommandSender {
-    fn deliver(
-        &self,
-        order: &'static str,
-        json: &[u8],
-    ) -> BoxFuture<'static, admin::Result<Vec<u8>>> {
-        let fields = ([(NAME_FIELD, order)], [(GUARDED_FIELD, self.guarded)]);
-        let reply = self.peer.start(Request::new(ORDER).fields(fields).body(json));
-        let answer = async move { Ok(reply?.within(TIMEOUT).await?.success()?.body.into_owned()) };
+    fn send(&self, name: &'static str, json: &[u8]) -> BoxFuture<'static, admin::Result<Vec<u8>>> {
+        let fields = ([(NAME_FIELD, name)], [(GUARDED_FIELD, self.guarded)]);
+        let pending = self.peer.start(Request::new(ADMIN_COMMAND).fields(fields).body(json));
         Box::pin(async move {
-            answer.await.map_err(|error| match error {
-                CallError::Refused { code: ResponseCode::NO_PERMISSION, remark } => {
-                    Error::new(Kind::Forbidden, remark)
-                }
-                CallError::Refused { remark, .. } => Error::new(Kind::Unavailable, remark),
-                CallError::Encode(_) => Error::new(Kind::Invalid, error),
-                _ => Error::new(Kind::Unreachable, error),
-            })
+            let reply = pending.map_err(admin_error)?.within(TIMEOUT).await;
+            let reply = reply.and_then(Command::success).map_err(admin_error)?;
+            Ok(reply.body.into_owned())
         })
     }
 
@@ -57,30 +53,55 @@ impl BrokerChannel for CommandSender {
     }
 }
 
-/// A broker's end.
+fn admin_error(error: CallError) -> Error {
+    match error {
+        CallError::Refused { code: ResponseCode::NO_PERMISSION, remark } => {
+            Error::new(Kind::Forbidden, remark)
+        }
+        CallError::Refused { remark, .. } => Error::new(Kind::Unavailable, remark),
+        CallError::Encode(_) => Error::new(Kind::Invalid, error),
+        _ => Error::new(Kind::Unreachable, error),
+    }
+}
+
+/// Whether a broker executes the commands of a name server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Commands {
+    /// The name server only routes. It is Apache's, or has a broker in its own process.
+    NotSent,
+    Accepted,
+    /// The broker is guarded and the name server is not. Accepting its commands would let anybody
+    /// operate the broker.
+    Refused,
+}
+
+/// The broker's end of the channel.
 pub(crate) struct CommandHandler {
     pub broker: Arc<Broker>,
-    /// Whether it is guarded, which a name server that anybody can operate would make pointless.
+    /// Whether operating the broker needs a token or an account.
     pub guarded: bool,
 }
 
 impl CommandHandler {
-    pub(super) const UNGUARDED: &str = "it has a token or access control and the name server has neither, so it takes no flags or commands from there; start the name server with --http-token";
-
-    /// Whether the broker takes orders from the sender of `command`, if that gives any.
-    pub(super) fn answers_to(&self, command: &Command<'_>) -> Option<bool> {
-        command.fields.get(GUARDED_FIELD).map(|guarded| guarded == "true" || !self.guarded)
+    /// `frame` is a command or a registration reply from the name server in question.
+    pub(super) fn commands_of(&self, frame: &Command<'_>) -> Commands {
+        match frame.fields.get(GUARDED_FIELD) {
+            None => Commands::NotSent,
+            Some(guarded) if guarded == "true" || !self.guarded => Commands::Accepted,
+            Some(_) => Commands::Refused,
+        }
     }
 
     pub(super) async fn execute(self: Arc<Self>, incoming: Incoming) {
         let request = &incoming.request;
-        if request.code() != ORDER {
+        if request.code() != ADMIN_COMMAND {
             let cause =
                 format!("graymq's broker takes no request {} from a name server", request.code());
             return incoming.reply(Reply::error(ResponseCode::REQUEST_CODE_NOT_SUPPORTED, cause));
         }
-        if self.answers_to(request) != Some(true) {
-            return incoming.reply(Reply::error(ResponseCode::NO_PERMISSION, Self::UNGUARDED));
+        if self.commands_of(request) != Commands::Accepted {
+            return incoming
+                .reply(Reply::error(ResponseCode::NO_PERMISSION, UNGUARDED_NAME_SERVER));
         }
         let name = request.fields.get(NAME_FIELD).unwrap_or_default();
         let answer = admin::execute(&self.broker, name, &request.body).await;

@@ -10,7 +10,7 @@ use crate::route::LocalEndpoint;
 
 const ROUTES: &str = "/proc/net/route";
 
-/// The default has no gateway and no neighbours, as outside a container.
+/// The default value is for a server outside a container: it has no gateway and no neighbours.
 #[derive(Debug, Default)]
 pub(crate) struct ContainerNetwork {
     routes: Vec<Route>,
@@ -19,7 +19,7 @@ pub(crate) struct ContainerNetwork {
 #[derive(Debug)]
 struct Route {
     destination: Ipv4Addr,
-    /// Unspecified for a network that the container is on.
+    /// `0.0.0.0` for a network that the container is directly on.
     gateway: Ipv4Addr,
     mask: Ipv4Addr,
 }
@@ -50,7 +50,7 @@ impl ContainerNetwork {
         ContainerNetwork { routes: table.lines().filter_map(Route::parse).collect() }
     }
 
-    /// How a connection from `client` to `local` came here.
+    /// Whether a connection from `client` came through a published port, or directly to `local`.
     pub fn local_endpoint(&self, client: IpAddr, local: IpAddr) -> LocalEndpoint {
         let mut defaults = self.routes.iter().filter(|route| route.mask.is_unspecified());
         if defaults.any(|route| route.gateway == client.to_canonical()) {
@@ -63,8 +63,9 @@ impl ContainerNetwork {
     /// Whether `address` is on a network that this container is on.
     pub fn has_neighbour(&self, address: IpAddr) -> bool {
         let IpAddr::V4(address) = address.to_canonical() else { return false };
-        self.routes.iter().any(|Route { destination, gateway, mask }| {
-            gateway.is_unspecified() && !mask.is_unspecified() && address & mask == *destination
+        self.routes.iter().any(|route| {
+            let is_direct = route.gateway.is_unspecified() && !route.mask.is_unspecified();
+            is_direct && address & route.mask == route.destination
         })
     }
 }
@@ -82,7 +83,8 @@ mod tests {
 
     #[test]
     fn only_the_default_gateway_is_a_published_port_and_only_the_subnet_has_neighbours() {
-        let (network, local) = (ContainerNetwork::parse(TABLE), [172, 18, 0, 2].into());
+        let network = ContainerNetwork::parse(TABLE);
+        let local = [172, 18, 0, 2].into();
         for (client, local_endpoint, is_neighbour) in [
             ("172.18.0.1", LocalEndpoint::Published, true),
             ("::ffff:172.18.0.1", LocalEndpoint::Published, true),

@@ -3,22 +3,22 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::ContainerNetwork;
+use super::container::ContainerNetwork;
 use super::once::LoggedOnce;
 use crate::route::LocalEndpoint;
 use crate::sys::open_files_limit;
 
 /// The most open connections on all ports together. Further ones are closed at once.
 const MAX_CONNECTIONS: usize = 50_000;
-/// The file descriptors that connections leave to the ports and the store, which needs one for each
-/// new segment. Without them, a crowd of connections would stop everybody's sends.
+/// The file descriptors that connections may not use. The commit log needs one for each new
+/// segment, so without a reserve too many connections would make all sends fail.
 const RESERVED_FILES: usize = 128;
 /// The pause after a failed accept. Without a free file descriptor it would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -26,19 +26,37 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// A new connection.
 pub(crate) struct Accepted {
     pub stream: TcpStream,
-    /// The client's end, and this machine's.
     pub client: SocketAddr,
+    /// This machine's end of the connection.
     pub local: SocketAddr,
     pub local_endpoint: LocalEndpoint,
     /// Cancelled when the server stops.
     pub stop: CancellationToken,
 }
 
+/// Counts one open connection, until it is dropped.
+struct OpenConnection(Arc<AtomicUsize>);
+
+impl OpenConnection {
+    /// `None` if `limit` connections are open already.
+    fn count(open: &Arc<AtomicUsize>, limit: usize) -> Option<OpenConnection> {
+        let add_one = |count| (count < limit).then_some(count + 1);
+        open.try_update(Ordering::Relaxed, Ordering::Relaxed, add_one).ok()?;
+        Some(OpenConnection(Arc::clone(open)))
+    }
+}
+
+impl Drop for OpenConnection {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Listeners {
     stop: CancellationToken,
     tasks: TaskTracker,
-    room: Arc<Semaphore>,
+    open_connections: Arc<AtomicUsize>,
     logged: Arc<LoggedOnce>,
     network: Arc<ContainerNetwork>,
 }
@@ -48,7 +66,7 @@ impl Listeners {
         Listeners {
             stop: CancellationToken::new(),
             tasks: TaskTracker::new(),
-            room: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+            open_connections: Arc::default(),
             logged: Arc::default(),
             network,
         }
@@ -66,8 +84,8 @@ impl Listeners {
         self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(async move {
             loop {
                 match listener.accept().await {
-                    // A connection that is reset before it is set up concerns nobody.
-                    Ok((stream, client)) => _ = this.admit(stream, client, &serve),
+                    // This fails only if the client has already reset the connection.
+                    Ok((stream, client)) => _ = this.start_connection(stream, client, &serve),
                     Err(error) => {
                         if this.logged.should_log(error.kind()) {
                             tracing::error!("cannot accept connections, and will keep trying: {error}; if files have run out, raise `ulimit -n`");
@@ -79,12 +97,12 @@ impl Listeners {
         }));
     }
 
-    /// Runs `chore` until the ports close.
-    pub fn spawn(&self, chore: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(chore));
+    /// Runs a background task until the ports close.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(task));
     }
 
-    fn admit<F>(
+    fn start_connection<F>(
         &self,
         stream: TcpStream,
         client: SocketAddr,
@@ -94,8 +112,7 @@ impl Listeners {
         F: Future<Output = ()> + Send + 'static,
     {
         let limit = connection_limit();
-        let is_within = |_: &_| MAX_CONNECTIONS - self.room.available_permits() <= limit;
-        let Some(place) = Arc::clone(&self.room).try_acquire_owned().ok().filter(is_within) else {
+        let Some(counted) = OpenConnection::count(&self.open_connections, limit) else {
             if self.logged.should_log("full") {
                 let advice = if limit < MAX_CONNECTIONS { "; raise `ulimit -n`" } else { "" };
                 tracing::warn!("refusing connections, as the limit of {limit} are open{advice}");
@@ -114,7 +131,7 @@ impl Listeners {
         });
         self.tasks.spawn(async move {
             serving.await;
-            drop(place);
+            drop(counted);
         });
         Ok(())
     }
@@ -127,8 +144,9 @@ impl Listeners {
     }
 }
 
-/// Worked out each time, since the limit on files can be raised while the server runs.
+/// It is computed each time, because the limit on files can be raised while the server runs.
 fn connection_limit() -> usize {
     let files = open_files_limit().unwrap_or(usize::MAX);
-    (files - RESERVED_FILES.min(files / 2)).min(MAX_CONNECTIONS)
+    let reserved = RESERVED_FILES.min(files / 2);
+    (files - reserved).min(MAX_CONNECTIONS)
 }

@@ -1,9 +1,9 @@
-//! The gray policy as a name server owns it.
+//! The gray policy that a name server owns: flags, strict lanes, topic rules and the switch.
 //!
-//! A change reads the store, edits what it finds and writes that back unless somebody else came
-//! first. Versions follow the wall clock, so that they also order changes made in stores that know
-//! nothing of each other. Brokers keep the latest policy that they were given, and a name server
-//! that is behind, as after losing its folder, takes it back from them.
+//! A change reads the flag store, edits the policy, and writes it back if the stored version is
+//! still the same. Versions follow the wall clock, so they also order changes that were made in
+//! different stores. Each broker keeps the latest policy that it was sent. A name server that is
+//! behind, for example because it has lost its folder, takes the policy back from the brokers.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,39 +16,38 @@ use crate::model::Timestamp;
 use crate::storage::{FlagStore, MetadataError, VersionedPolicy};
 
 /// How often a shared store is asked whether another name server has changed it.
-const POLL: Duration = Duration::from_millis(200);
-/// How long one who only reads waits for the store, before it makes do with the last known policy.
-const READ_PATIENCE: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// How long a reader waits for the store. After that it gets the last known policy.
+const READ_TIMEOUT: Duration = Duration::from_millis(500);
 /// A policy must fit into one frame to a broker.
 const MAX_POLICY_BYTES: usize = 12 * 1024 * 1024;
 
-impl VersionedPolicy {
-    /// What `edit` makes of it, under a later version.
-    pub fn edited(
-        mut self,
-        edit: impl Fn(&mut Policy) -> Result<(), PolicyError>,
-    ) -> Result<VersionedPolicy, Error> {
-        edit(&mut self.policy)?;
-        let bytes = serde_json::to_vec(&self.policy).map_or(usize::MAX, |json| json.len());
-        Error::check_limit("bytes of flags and rules", bytes, MAX_POLICY_BYTES)?;
-        let Timestamp(now) = Timestamp::by_system_clock();
-        self.version = self.version.saturating_add(1).max(now.cast_unsigned());
-        Ok(self)
-    }
+/// Applies `edit` to a policy, and gives the result a later version.
+pub(crate) fn next_version(
+    base: VersionedPolicy,
+    edit: impl Fn(&mut Policy) -> Result<(), PolicyError>,
+) -> Result<VersionedPolicy, Error> {
+    let mut policy = base.policy;
+    edit(&mut policy)?;
+    let bytes = serde_json::to_vec(&policy).map_or(usize::MAX, |json| json.len());
+    Error::check_limit("bytes of flags and rules", bytes, MAX_POLICY_BYTES)?;
+    let Timestamp(now) = Timestamp::by_system_clock();
+    let version = base.version.saturating_add(1).max(now.cast_unsigned());
+    Ok(VersionedPolicy { version, policy })
 }
 
 pub(crate) struct Flags {
     store: Box<dyn FlagStore>,
-    /// What the store had when it last answered. Held during each use of the store.
+    /// What the store had when it last answered. The lock is held during each use of the store.
     stored: Mutex<Arc<VersionedPolicy>>,
-    /// When and why a shared store failed, until it answers again.
+    /// When and why a shared store failed. It is cleared when the store answers again.
     outage: parking_lot::Mutex<Option<(Instant, String)>>,
-    /// What brokers are to have. It is ahead of the store only while that cannot be reached.
+    /// The policy to send to brokers. It is later than the stored one only during an outage.
     latest: watch::Sender<Arc<VersionedPolicy>>,
 }
 
 impl Flags {
-    /// How often a change starts over because another one came first.
+    /// How often a change is tried when it conflicts with other changes.
     pub const MAX_ATTEMPTS: usize = 100;
 
     pub fn new(store: Box<dyn FlagStore>) -> Flags {
@@ -60,8 +59,8 @@ impl Flags {
         }
     }
 
-    /// The refusal of a change that has used up its attempts.
-    pub fn outrun() -> Error {
+    /// The error for a change that has conflicted on every attempt.
+    pub fn too_many_conflicts() -> Error {
         MetadataError::FlagStore("other changes keep coming first; try again".to_owned()).into()
     }
 
@@ -74,7 +73,7 @@ impl Flags {
         self.store.is_shared()
     }
 
-    /// The last known policy, and word of each later one.
+    /// Watches the last known policy.
     pub fn watch(&self) -> watch::Receiver<Arc<VersionedPolicy>> {
         self.latest.subscribe()
     }
@@ -86,97 +85,103 @@ impl Flags {
     /// The stored policy if the store answers promptly, and else the last known one.
     pub async fn current(&self) -> Arc<VersionedPolicy> {
         // An outage is logged where the store is followed.
-        _ = tokio::time::timeout(READ_PATIENCE, self.refresh()).await;
+        _ = tokio::time::timeout(READ_TIMEOUT, self.refresh()).await;
         self.latest()
     }
 
-    /// Applies `edit` to the stored policy. It may be called again, on a later one.
+    /// Applies `edit` to the stored policy. After a conflict, `edit` is called again on the later
+    /// one.
     pub async fn change(
         &self,
         edit: impl Fn(&mut Policy) -> Result<(), PolicyError>,
     ) -> Result<Arc<VersionedPolicy>, Error> {
-        self.revise(|stored| {
+        self.update(|stored| {
             let latest = self.latest();
-            let policy = self.prevailing(stored, &latest).clone();
-            VersionedPolicy { version: stored.version.max(latest.version), policy }
-                .edited(&edit)
-                .map(Some)
+            let policy = self.choose(stored, &latest).clone();
+            let base = VersionedPolicy { version: stored.version.max(latest.version), policy };
+            next_version(base, &edit).map(Some)
         })
         .await
     }
 
-    /// Takes in what a broker has. While the store is down, that is the best there is.
-    pub async fn offer(&self, offered: VersionedPolicy) {
-        if self.settle(&offered).await.is_err() {
-            self.publish(&Arc::new(offered));
+    /// Stores a broker's policy if it is later than the stored one. While the store is down, it
+    /// still becomes the last known policy.
+    pub async fn accept_if_later(&self, policy: VersionedPolicy) {
+        if self.store_if_later(&policy).await.is_err() {
+            self.publish(&Arc::new(policy));
         }
     }
 
-    /// Reads the store, for as long as it is polled, and logs when that starts and stops failing.
+    /// Reads the store again and again, and logs when an outage begins and ends. It never returns.
     pub async fn follow_store(&self) {
-        let mut failure = None;
+        let mut last_failure = None;
         loop {
-            match (self.refresh().await.map_err(|cause| cause.to_string()), failure.take()) {
-                (Ok(()), Some(_)) => tracing::info!("the flag store answers again"),
-                (Ok(()), None) => {}
-                (Err(cause), earlier) => {
-                    if earlier.as_ref() != Some(&cause) {
-                        tracing::error!(
-                            "the last known flags stay in force, and cannot be changed: {}",
-                            cause.escape_debug()
-                        );
-                    }
-                    failure = Some(cause);
+            let failure = self.refresh().await.err().map(|cause| cause.to_string());
+            if failure != last_failure {
+                match &failure {
+                    Some(cause) => tracing::error!(
+                        "the last known flags stay in force, and cannot be changed: {}",
+                        cause.escape_debug()
+                    ),
+                    None => tracing::info!("the flag store answers again"),
                 }
             }
-            tokio::time::sleep(POLL).await;
+            last_failure = failure;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
     async fn refresh(&self) -> Result<(), Error> {
-        self.settle(&self.latest()).await
+        self.store_if_later(&self.latest()).await
     }
 
-    /// Brings the store up to the version of `other`, if it is behind.
-    async fn settle(&self, other: &VersionedPolicy) -> Result<(), Error> {
-        let catch_up = |stored: &VersionedPolicy| {
-            Ok((other.version > stored.version).then(|| {
-                let policy = self.prevailing(stored, other);
-                let version = other.version.saturating_add((*policy != other.policy).into());
-                VersionedPolicy { version, policy: policy.clone() }
-            }))
-        };
-        self.revise(catch_up).await.map(drop)
+    /// Raises the stored version to that of `other`, if it is lower.
+    async fn store_if_later(&self, other: &VersionedPolicy) -> Result<(), Error> {
+        self.update(|stored| {
+            if other.version <= stored.version {
+                return Ok(None);
+            }
+            let policy = self.choose(stored, other).clone();
+            // If the stored policy wins, it needs a still later version to replace `other` on
+            // brokers.
+            let version = if policy == other.policy {
+                other.version
+            } else {
+                other.version.saturating_add(1)
+            };
+            Ok(Some(VersionedPolicy { version, policy }))
+        })
+        .await?;
+        Ok(())
     }
 
-    /// The later of two, except that a shared store which has been written to is always right: a
-    /// broker that was moved here from another cluster must not overwrite it.
-    fn prevailing<'a>(
+    /// Chooses the later policy. But a shared store that is not empty always wins, so that a broker
+    /// which was moved here from another cluster cannot overwrite it.
+    fn choose<'a>(&self, stored: &'a VersionedPolicy, other: &'a VersionedPolicy) -> &'a Policy {
+        let store_wins = self.store.is_shared() && stored.version > 0;
+        if store_wins || stored.version >= other.version { &stored.policy } else { &other.policy }
+    }
+
+    /// Reads the store, writes the policy that `change` returns, if any, and publishes the result.
+    async fn update(
         &self,
-        stored: &'a VersionedPolicy,
-        other: &'a VersionedPolicy,
-    ) -> &'a Policy {
-        let is_authority = self.store.is_shared() && stored.version > 0;
-        if is_authority || stored.version >= other.version { &stored.policy } else { &other.policy }
-    }
-
-    /// Reads the store, writes what `revise` makes of that, if anything, and publishes the result.
-    async fn revise(
-        &self,
-        revise: impl Fn(&VersionedPolicy) -> Result<Option<VersionedPolicy>, Error>,
+        change: impl Fn(&VersionedPolicy) -> Result<Option<VersionedPolicy>, Error>,
     ) -> Result<Arc<VersionedPolicy>, Error> {
-        let asked = Instant::now();
+        let started = Instant::now();
         let mut stored = self.stored.lock().await;
-        // Otherwise all who queue for a silent store would sit out its timeout, one after another.
-        if let Some((_, cause)) = self.outage.lock().as_ref().filter(|(at, _)| *at > asked) {
+        // If the store has failed while this call waited for the lock, fail at once. Otherwise each
+        // waiting call would wait for its own timeout, one after another.
+        if let Some((failed_at, cause)) = &*self.outage.lock()
+            && *failed_at > started
+        {
             return Err(MetadataError::FlagStore(cause.clone()).into());
         }
         for _ in 0..Self::MAX_ATTEMPTS {
-            if let Some(read) = self.noted(self.store.read(stored.version).await)? {
+            if let Some(read) = self.track_outage(self.store.read(stored.version).await)? {
                 *stored = Arc::new(read);
             }
-            if let Some(new) = revise(&stored)? {
-                if !self.noted(self.store.replace(stored.version, &new).await)? {
+            if let Some(new) = change(&stored)? {
+                if !self.track_outage(self.store.replace(stored.version, &new).await)? {
                     continue;
                 }
                 *stored = Arc::new(new);
@@ -184,10 +189,10 @@ impl Flags {
             self.publish(&stored);
             return Ok(Arc::clone(&stored));
         }
-        Err(Self::outrun())
+        Err(Self::too_many_conflicts())
     }
 
-    fn noted<T>(&self, outcome: Result<T, MetadataError>) -> Result<T, MetadataError> {
+    fn track_outage<T>(&self, outcome: Result<T, MetadataError>) -> Result<T, MetadataError> {
         *self.outage.lock() = match &outcome {
             Err(MetadataError::FlagStore(cause)) => Some((Instant::now(), cause.clone())),
             _ => None,
@@ -210,10 +215,11 @@ impl Flags {
 mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
-    use futures_util::future::join_all;
+    use futures_util::future::{BoxFuture, join_all};
 
     use super::*;
-    use crate::storage::StoreResult;
+
+    type StoreResult<'a, T> = BoxFuture<'a, Result<T, MetadataError>>;
 
     /// Fails each use after a while, and counts them.
     struct Silent(Arc<AtomicUsize>);

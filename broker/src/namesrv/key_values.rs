@@ -1,4 +1,4 @@
-//! Text that Apache's tools keep in a name server, by namespace and key. It survives a restart.
+//! Apache's KV config: text by namespace and key, which is stored across restarts.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ struct Stored {
     value: String,
 }
 
-/// The length keeps `a`, `bc` apart from `ab`, `c`.
+/// It starts with the length of the namespace, so that `a`, `bc` differs from `ab`, `c`.
 fn stored_key(namespace: &str, key: &str) -> String {
     format!("{}:{namespace}{key}", namespace.len())
 }
@@ -78,12 +78,16 @@ impl KeyValues {
 
     pub fn put(&self, namespace: &str, key: &str, value: &str) -> Result<(), Error> {
         let mut entries = self.entries.lock();
-        let (count, bytes) = match entries.get(namespace, key) {
-            Some(old) => (entries.values.len(), entries.bytes - old.len()),
-            None => (entries.values.len() + 1, entries.bytes + namespace.len() + key.len()),
-        };
+        let mut count = entries.values.len();
+        let mut bytes = entries.bytes + value.len();
+        if let Some(old) = entries.get(namespace, key) {
+            bytes -= old.len();
+        } else {
+            count += 1;
+            bytes += namespace.len() + key.len();
+        }
         Error::check_limit("key-value entries", count, MAX_ENTRIES)?;
-        Error::check_limit("bytes of key-value entries", bytes + value.len(), MAX_BYTES)?;
+        Error::check_limit("bytes of key-value entries", bytes, MAX_BYTES)?;
         let stored = Stored { namespace: namespace.into(), key: key.into(), value: value.into() };
         self.metadata.save(&[Change::put(
             Table::KeyValues,

@@ -1,7 +1,7 @@
 //! The names of the graymq brokers that have ever registered, until an operator forgets them.
 //!
-//! A broker that is down has no routes, but it still has messages, so commands must not take the
-//! others for the whole cluster.
+//! A broker that is down has no routes, but it still has messages. Admin commands use this list to
+//! notice that such a broker is missing.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -29,14 +29,16 @@ impl KnownBrokers {
     }
 
     pub fn add(&self, name: &str) -> Result<(), Error> {
-        self.change(|names| names.insert(name.to_owned())).map(drop)
+        self.change(|names| names.insert(name.to_owned()))?;
+        Ok(())
     }
 
-    /// Tells whether the name was there.
+    /// Returns whether the name was known.
     pub fn remove(&self, name: &str) -> Result<bool, Error> {
         self.change(|names| names.remove(name))
     }
 
+    /// Stores the names if `change` returns that it has changed them.
     fn change(&self, change: impl FnOnce(&mut BTreeSet<String>) -> bool) -> Result<bool, Error> {
         let mut names = self.names.lock();
         let mut new = names.clone();

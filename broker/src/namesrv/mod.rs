@@ -1,19 +1,19 @@
-//! The name server as a typed API. It shares nothing with other name servers: every broker
+//! The name server's state, which knows no protocol. Name servers share no routes: every broker
 //! registers with each of them.
 
 mod flags;
+mod instance;
 mod key_values;
 mod known_brokers;
-mod member;
 mod routes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub(crate) use flags::Flags;
-pub(crate) use member::{
-    BrokerIdentity, BrokerRegistration, ClientView, ConnectionId, Location, Revision,
+pub(crate) use flags::{Flags, next_version};
+pub(crate) use instance::{
+    BrokerIdentity, BrokerRegistration, ClientView, ConnectionId, DataVersion, Location,
 };
 pub(crate) use routes::BrokerView;
 
@@ -24,9 +24,9 @@ use crate::config::Settings;
 use crate::error::Error;
 use crate::storage::Metadata;
 
-/// The namespace in which Apache's tools keep the fixed queue lists of ordered topics.
+/// The key-value namespace in which Apache's tools keep each ordered topic's `orderTopicConf`.
 const ORDERED_TOPICS: &str = "ORDER_TOPIC_CONFIG";
-const ORDER_KEY: &str = "orderMessageEnable";
+const ORDER_MESSAGE_ENABLE: &str = "orderMessageEnable";
 
 pub(crate) struct NameServer {
     pub routes: Arc<Routes>,
@@ -37,12 +37,13 @@ pub(crate) struct NameServer {
 }
 
 impl NameServer {
-    /// Whether a key of the settings counts for a name server that runs alone.
+    /// Whether a name server that runs without a broker uses this setting.
     pub fn reads(key: &str) -> bool {
-        const OWN: [&str; 4] = ["listenPort", "bindAddress", "storePathRootDir", ORDER_KEY];
-        const PROTECTIONS: [&str; 5] =
+        const OWN: [&str; 4] =
+            ["listenPort", "bindAddress", "storePathRootDir", ORDER_MESSAGE_ENABLE];
+        const SECURITY_PREFIXES: [&str; 5] =
             ["acl", "authentication", "initAuthentication", "tls.server.", "tls.test."];
-        OWN.contains(&key) || PROTECTIONS.iter().any(|start| key.starts_with(start))
+        OWN.contains(&key) || SECURITY_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
     }
 
     pub fn open(settings: Settings, metadata: Arc<dyn Metadata>) -> Result<NameServer, Error> {
@@ -55,18 +56,20 @@ impl NameServer {
         })
     }
 
-    /// The queue list that replaces a producer's own for `topic`, if there is one in force.
-    pub fn fixed_order(&self, topic: &str) -> Option<String> {
-        let enabled = self.order_message_enable.load(Ordering::Relaxed);
-        enabled.then(|| self.key_values.get(ORDERED_TOPICS, topic))?
+    /// The `orderTopicConf` for the route of `topic`: a fixed list of queues for its producers.
+    pub fn order_topic_conf(&self, topic: &str) -> Option<String> {
+        if !self.order_message_enable.load(Ordering::Relaxed) {
+            return None;
+        }
+        self.key_values.get(ORDERED_TOPICS, topic)
     }
 
-    /// The fixed queue list of every ordered topic, in force or not.
-    pub fn fixed_orders(&self) -> BTreeMap<String, String> {
+    /// The `orderTopicConf` of every topic, even while `orderMessageEnable` is off.
+    pub fn order_topic_confs(&self) -> BTreeMap<String, String> {
         self.key_values.list(ORDERED_TOPICS)
     }
 
-    /// Each of its keys with the value in force.
+    /// The name server's settings, with their current values.
     pub fn settings(&self) -> Vec<(&'static str, String)> {
         let order_message_enable = self.order_message_enable.load(Ordering::Relaxed);
         let mut entries = Settings { order_message_enable, ..self.settings.clone() }.entries();
@@ -74,16 +77,16 @@ impl NameServer {
         entries
     }
 
-    /// Changes settings until the next start: all of them, or none.
+    /// Changes settings until the next start. If one change is refused, none is made.
     pub fn update_settings<'a>(
         &self,
         changes: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Result<(), Error> {
         let mut enable = self.order_message_enable.load(Ordering::Relaxed);
         for (key, value) in changes {
-            if key != ORDER_KEY {
+            if key != ORDER_MESSAGE_ENABLE {
                 return Err(Error::Forbidden(format!(
-                    "a running name server can change only {ORDER_KEY}"
+                    "a running name server can change only {ORDER_MESSAGE_ENABLE}"
                 )));
             }
             let mut settings = self.settings.clone();

@@ -1,14 +1,15 @@
 //! Which brokers there are, and which queues each has of each topic.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::future::BoxFuture;
 use parking_lot::RwLock;
 
-use super::member::{
-    BrokerIdentity, BrokerRegistration, ClientView, ConnectionId, Member, Revision, check_name,
+use super::instance::{
+    BrokerIdentity, BrokerInstance, BrokerRegistration, ClientView, ConnectionId, DataVersion,
+    check_name,
 };
 use crate::error::Error;
 use crate::model::{TopicName, excerpt};
@@ -20,7 +21,7 @@ pub(super) const MAX_BROKERS: usize = 1000;
 const MAX_ROUTES: usize = 1_000_000;
 const MASTER: u64 = 0;
 
-/// The brokers of one name: a master, and perhaps replicas.
+/// A broker group as one client sees it: the address of its master and of each replica, by id.
 #[derive(Clone, Debug)]
 pub(crate) struct BrokerView {
     pub cluster: String,
@@ -28,42 +29,42 @@ pub(crate) struct BrokerView {
     pub addresses: BTreeMap<u64, String>,
 }
 
+/// The brokers of one `brokerName`: a master, and perhaps replicas.
 #[derive(Default)]
-struct BrokerSet {
+struct BrokerGroup {
     cluster: String,
-    members: BTreeMap<u64, Member>,
+    instances: BTreeMap<u64, BrokerInstance>,
     topics: BTreeMap<String, TopicQueues>,
 }
 
-impl BrokerSet {
-    fn view(&self, name: &str, from: &ClientView) -> BrokerView {
+impl BrokerGroup {
+    fn view(&self, name: &str, view: &ClientView) -> BrokerView {
         BrokerView {
             cluster: self.cluster.clone(),
             name: name.to_owned(),
             addresses: self
-                .members
+                .instances
                 .iter()
-                .map(|(&id, broker)| (id, broker.address(from)))
+                .map(|(&id, broker)| (id, broker.address(view)))
                 .collect(),
         }
     }
 }
 
-type Sets = BTreeMap<String, BrokerSet>;
+type BrokerGroups = BTreeMap<String, BrokerGroup>;
 
-fn check_room(sets: &Sets, brokers: usize, routes: usize) -> Result<(), Error> {
-    let (brokers, routes) = sets.values().fold((brokers, routes), |(brokers, routes), set| {
-        (brokers + set.members.len(), routes + set.topics.len())
-    });
-    Error::check_limit("brokers", brokers, MAX_BROKERS)?;
-    Error::check_limit("routes", routes, MAX_ROUTES)
+fn check_limits(groups: &BrokerGroups, new_brokers: usize, new_routes: usize) -> Result<(), Error> {
+    let brokers: usize = groups.values().map(|group| group.instances.len()).sum();
+    let routes: usize = groups.values().map(|group| group.topics.len()).sum();
+    Error::check_limit("brokers", brokers + new_brokers, MAX_BROKERS)?;
+    Error::check_limit("routes", routes + new_routes, MAX_ROUTES)
 }
 
-/// The sets of brokers, by name.
+/// The broker groups, by name.
 #[derive(Default)]
-pub(crate) struct Routes(RwLock<Sets>);
+pub(crate) struct Routes(RwLock<BrokerGroups>);
 
-/// What brokers do.
+/// Requests from brokers.
 impl Routes {
     /// Registers a broker of the same process, and returns where it publishes its topics.
     pub fn attach(
@@ -71,14 +72,14 @@ impl Routes {
         broker: BrokerIdentity,
         advertiser: Arc<Advertiser>,
     ) -> Arc<dyn RouteSink> {
-        let members = [(broker.id, Member::Attached(advertiser))].into();
-        let set = BrokerSet { cluster: broker.cluster, members, topics: BTreeMap::new() };
-        self.0.write().insert(broker.name.clone(), set);
-        Arc::new(Attached { routes: Arc::clone(self), broker_name: broker.name })
+        let instances = [(broker.id, BrokerInstance::Local(advertiser))].into();
+        let group = BrokerGroup { cluster: broker.cluster, instances, topics: BTreeMap::new() };
+        self.0.write().insert(broker.name.clone(), group);
+        Arc::new(LocalSink { routes: Arc::clone(self), broker_name: broker.name })
     }
 
-    /// Adds or renews a broker of another process. Topics that it leaves out stay as they are, and
-    /// so do known ones unless its revision is new.
+    /// Adds or renews a broker of another process. Topics that it does not list stay as they are.
+    /// Known topics are replaced only if its data version has changed.
     pub fn register(
         &self,
         BrokerIdentity { cluster, name, id }: &BrokerIdentity,
@@ -88,27 +89,32 @@ impl Routes {
         check_name("cluster name", cluster)?;
         check_name("broker name", name)?;
         registration.check()?;
-        topics.keys().try_for_each(|topic| check_name("topic", topic))?;
-        let sets = &mut *self.0.write();
-        let set = sets.get(name);
-        let earlier = match set.and_then(|set| set.members.get(id)) {
-            Some(Member::Attached(_)) => {
+        for topic in topics.keys() {
+            check_name("topic", topic)?;
+        }
+        let groups = &mut *self.0.write();
+        let group = groups.get(name);
+        let earlier = match group.and_then(|group| group.instances.get(id)) {
+            Some(BrokerInstance::Local(_)) => {
                 return Err(Error::Inapplicable(format!(
                     "this name server's own broker is named {name}; choose another brokerName"
                 )));
             }
+            // One topic alone is an incremental registration, and a full one must come first.
             None if topics.len() == 1 => {
                 return Err(Error::Inapplicable(format!(
                     "broker {name} must register all of its topics before it adds one"
                 )));
             }
-            member => member.and_then(Member::registration).cloned(),
+            instance => instance.and_then(BrokerInstance::registration).cloned(),
         };
-        let is_new = |topic: &&String| set.is_none_or(|set| !set.topics.contains_key(*topic));
-        check_room(sets, earlier.is_none().into(), topics.keys().filter(is_new).count())?;
+        let is_new = |topic: &&String| group.is_none_or(|group| !group.topics.contains_key(*topic));
+        let new_routes = topics.keys().filter(is_new).count();
+        check_limits(groups, usize::from(earlier.is_none()), new_routes)?;
 
         let address = &registration.location.address;
-        let replaced = earlier.as_ref().filter(|earlier| earlier.link != registration.link);
+        let replaced =
+            earlier.as_ref().filter(|earlier| earlier.connection != registration.connection);
         match replaced.map(|replaced| &replaced.location.address) {
             Some(other) if other != address => tracing::warn!(
                 "broker {name} at {address} replaces the one at {other}; if both run, give each its own brokerName"
@@ -116,150 +122,178 @@ impl Routes {
             _ if earlier.is_none() => tracing::info!("broker {name} registered at {address}"),
             _ => {}
         }
-        let set = sets.entry(name.clone()).or_default();
-        set.cluster.clone_from(cluster);
+        let group = groups.entry(name.clone()).or_default();
+        group.cluster.clone_from(cluster);
         if *id == MASTER {
-            // Only graymq's brokers begin each connection with all of their topics.
+            // A graymq broker, which has lanes, sends all of its topics on a new connection. So the
+            // topics from its old connection can be dropped.
             if replaced.is_some() && !registration.location.lanes.is_empty() {
-                set.topics.clear();
+                group.topics.clear();
             }
-            let changed = earlier.is_none_or(|earlier| earlier.revision != registration.revision);
+            let changed =
+                earlier.is_none_or(|earlier| earlier.data_version != registration.data_version);
             for (topic, queues) in topics {
                 if queues == TopicQueues::default() {
-                    set.topics.remove(&topic);
-                } else if changed || !set.topics.contains_key(&topic) {
-                    set.topics.insert(topic, queues);
+                    group.topics.remove(&topic);
+                } else if changed || !group.topics.contains_key(&topic) {
+                    group.topics.insert(topic, queues);
                 }
             }
         }
         // A replica that becomes the master keeps its address.
-        set.members.retain(|_, member| !member.is_at(address));
-        set.members.insert(*id, Member::Registered { registration, heard: Instant::now() });
+        group.instances.retain(|_, instance| !instance.is_at(address));
+        group.instances.insert(
+            *id,
+            BrokerInstance::Registered { registration, last_heartbeat: Instant::now() },
+        );
         Ok(())
     }
 
     /// The registration of the master of the brokers named `name`.
     pub fn master(&self, name: &str) -> Option<BrokerRegistration> {
-        self.0.read().get(name)?.members.get(&MASTER)?.registration().cloned()
+        self.0.read().get(name)?.instances.get(&MASTER)?.registration().cloned()
     }
 
-    /// Notes a sign of life, and returns the broker's revision if it is registered.
-    pub fn renew(&self, name: &str, address: &str) -> Option<Revision> {
-        let mut sets = self.0.write();
-        match sets.get_mut(name)?.members.values_mut().find(|member| member.is_at(address))? {
-            Member::Attached(_) => None,
-            Member::Registered { registration, heard } => {
-                *heard = Instant::now();
-                Some(registration.revision)
+    /// Notes a heartbeat, and returns the broker's data version if it is registered.
+    pub fn renew(&self, name: &str, address: &str) -> Option<DataVersion> {
+        let mut groups = self.0.write();
+        match groups
+            .get_mut(name)?
+            .instances
+            .values_mut()
+            .find(|instance| instance.is_at(address))?
+        {
+            BrokerInstance::Local(_) => None,
+            BrokerInstance::Registered { registration, last_heartbeat } => {
+                *last_heartbeat = Instant::now();
+                Some(registration.data_version)
             }
         }
     }
 
     pub fn unregister(&self, broker: &str, address: &str) {
-        self.remove("has unregistered", |name, member| name == broker && member.is_at(address));
+        self.remove("has unregistered", |name, instance| name == broker && instance.is_at(address));
     }
 
     /// Removes the brokers that registered over a connection that has closed.
-    pub fn disconnect(&self, link: ConnectionId) {
-        self.remove("has closed its connection", |_, member| {
-            member.registration().is_some_and(|registration| registration.link == link)
+    pub fn disconnect(&self, connection: ConnectionId) {
+        self.remove("has closed its connection", |_, instance| {
+            instance
+                .registration()
+                .is_some_and(|registration| registration.connection == connection)
         });
     }
 
+    /// Removes the brokers whose heartbeats have timed out.
     pub fn expire(&self) {
-        self.remove("has been silent for too long", |_, member| {
-            matches!(member, Member::Registered { registration, heard } if heard.elapsed() > registration.heartbeat_timeout)
+        self.remove("has been silent for too long", |_, instance| match instance {
+            BrokerInstance::Local(_) => false,
+            BrokerInstance::Registered { registration, last_heartbeat } => {
+                last_heartbeat.elapsed() > registration.heartbeat_timeout
+            }
         });
     }
 
-    /// A set's routes go with its last member.
-    fn remove(&self, reason: &str, gone: impl Fn(&str, &Member) -> bool) {
-        self.0.write().retain(|name, set| {
-            for _ in set.members.extract_if(.., |_, member| gone(name, member)) {
+    /// Removes the brokers that are `gone`. A group's routes are removed with its last broker.
+    fn remove(&self, reason: &str, gone: impl Fn(&str, &BrokerInstance) -> bool) {
+        self.0.write().retain(|name, group| {
+            for _ in group.instances.extract_if(.., |_, instance| gone(name, instance)) {
                 tracing::info!("broker {name} {reason}");
             }
-            !set.members.is_empty()
+            !group.instances.is_empty()
         });
     }
 }
 
-/// What clients and tools do.
+/// Requests from clients and admin tools.
 impl Routes {
     /// The brokers that have `topic`, each with its queues.
-    pub fn route(&self, topic: &str, from: &ClientView) -> Vec<(BrokerView, TopicQueues)> {
-        let sets = self.0.read();
-        let holders =
-            sets.iter().filter_map(|(name, set)| Some((name, set, set.topics.get(topic)?)));
-        holders.map(|(name, set, &queues)| (set.view(name, from), queues)).collect()
+    pub fn route(&self, topic: &str, view: &ClientView) -> Vec<(BrokerView, TopicQueues)> {
+        let groups = self.0.read();
+        let mut route = Vec::new();
+        for (name, group) in groups.iter() {
+            if let Some(&queues) = group.topics.get(topic) {
+                route.push((group.view(name, view), queues));
+            }
+        }
+        route
     }
 
     pub fn has(&self, broker: &str, topic: &TopicName) -> bool {
-        self.0.read().get(broker).is_some_and(|set| set.topics.contains_key(topic.as_str()))
+        self.0.read().get(broker).is_some_and(|group| group.topics.contains_key(topic.as_str()))
     }
 
-    pub fn brokers(&self, from: &ClientView) -> Vec<BrokerView> {
-        self.0.read().iter().map(|(name, set)| set.view(name, from)).collect()
+    pub fn brokers(&self, view: &ClientView) -> Vec<BrokerView> {
+        self.0.read().iter().map(|(name, group)| group.view(name, view)).collect()
     }
 
-    /// The topics that are `chosen`, by their cluster and their queues on some broker.
+    /// The topics that `chosen` accepts on at least one broker. It gets the broker's cluster and
+    /// the topic's queues.
     pub fn topics(&self, chosen: impl Fn(&str, TopicQueues) -> bool) -> BTreeSet<String> {
-        let sets = self.0.read();
-        let all = sets.values().flat_map(|set| set.topics.iter().map(move |topic| (set, topic)));
-        all.filter(|(set, (_, queues))| chosen(&set.cluster, **queues))
-            .map(|(_, (topic, _))| topic.clone())
-            .collect()
+        let mut names = BTreeSet::new();
+        for group in self.0.read().values() {
+            let topics = group.topics.iter().filter(|(_, queues)| chosen(&group.cluster, **queues));
+            names.extend(topics.map(|(topic, _)| topic.clone()));
+        }
+        names
     }
 
-    /// Routes `topic` to these queues of these brokers, whatever the brokers have.
+    /// Sets the route of `topic` on these brokers, even if they do not have the topic.
     pub fn put_topic(
         &self,
         topic: &str,
         queues: &BTreeMap<String, TopicQueues>,
     ) -> Result<(), Error> {
         check_name("topic", topic)?;
-        let sets = &mut *self.0.write();
-        if let Some(name) = queues.keys().find(|name| !sets.contains_key(*name)) {
+        let groups = &mut *self.0.write();
+        if let Some(name) = queues.keys().find(|name| !groups.contains_key(*name)) {
             return Err(Error::Invalid(format!("no broker is named {}", excerpt(name))));
         }
-        check_room(sets, 0, queues.len())?;
-        for (name, set) in sets {
-            set.topics.extend(queues.get(name).map(|&queues| (topic.to_owned(), queues)));
+        check_limits(groups, 0, queues.len())?;
+        for (name, group) in groups {
+            if let Some(&queues) = queues.get(name) {
+                group.topics.insert(topic.to_owned(), queues);
+            }
         }
         Ok(())
     }
 
     /// Removes a topic's route: in one cluster, or everywhere.
     pub fn delete_topic(&self, topic: &str, cluster: Option<&str>) {
-        let mut sets = self.0.write();
-        for set in sets.values_mut().filter(|set| cluster.is_none_or(|only| only == set.cluster)) {
-            set.topics.remove(topic);
+        let mut groups = self.0.write();
+        for group in
+            groups.values_mut().filter(|group| cluster.is_none_or(|only| only == group.cluster))
+        {
+            group.topics.remove(topic);
         }
     }
 
-    /// Steers producers away from a broker or back to it, and counts its topics. As with Apache,
-    /// this holds for a topic until the broker changes it.
+    /// Removes or restores the write permission on all topics of a broker, and returns their
+    /// number. As with Apache, this lasts for each topic until the broker changes that topic.
     pub fn allow_writes(&self, broker: &str, allowed: bool) -> usize {
-        let mut sets = self.0.write();
-        let Some(set) = sets.get_mut(broker) else { return 0 };
-        for TopicQueues { permission, .. } in set.topics.values_mut() {
-            *permission = match allowed {
-                true => Permission::READ_WRITE.0.cast_signed(),
-                false => *permission & !Permission::WRITE.0.cast_signed(),
+        let mut groups = self.0.write();
+        let Some(group) = groups.get_mut(broker) else { return 0 };
+        for TopicQueues { permission, .. } in group.topics.values_mut() {
+            *permission = if allowed {
+                Permission::READ_WRITE.0.cast_signed()
+            } else {
+                *permission & !Permission::WRITE.0.cast_signed()
             };
         }
-        set.topics.len()
+        group.topics.len()
     }
 }
 
-struct Attached {
+/// The sink of the broker in this process.
+struct LocalSink {
     routes: Arc<Routes>,
     broker_name: String,
 }
 
-impl RouteSink for Attached {
+impl RouteSink for LocalSink {
     fn publish(&self, topics: &[(TopicName, TopicQueues)]) {
-        if let Some(set) = self.routes.0.write().get_mut(&self.broker_name) {
-            set.topics.extend(topics.iter().map(|(topic, queues)| (topic.to_string(), *queues)));
+        if let Some(group) = self.routes.0.write().get_mut(&self.broker_name) {
+            group.topics.extend(topics.iter().map(|(topic, queues)| (topic.to_string(), *queues)));
         }
     }
 
@@ -267,26 +301,23 @@ impl RouteSink for Attached {
     fn wait_until_published(&self) {}
 
     fn restore(&self, topics: &[(TopicName, TopicQueues)]) {
-        if let Some(set) = self.routes.0.write().get_mut(&self.broker_name) {
+        if let Some(group) = self.routes.0.write().get_mut(&self.broker_name) {
             for (topic, queues) in topics {
-                set.topics.entry(topic.to_string()).or_insert(*queues);
+                group.topics.entry(topic.to_string()).or_insert(*queues);
             }
         }
     }
 
     fn withdraw(&self, topic: &TopicName) {
-        if let Some(set) = self.routes.0.write().get_mut(&self.broker_name) {
-            set.topics.remove(topic.as_str());
+        if let Some(group) = self.routes.0.write().get_mut(&self.broker_name) {
+            group.topics.remove(topic.as_str());
         }
     }
 
-    fn find_queues(
-        &self,
-        topic: &TopicName,
-    ) -> Pin<Box<dyn Future<Output = QueuesByBroker> + Send>> {
-        let holder = |(name, set): (&String, &BrokerSet)| {
-            Some((name.clone(), *set.topics.get(topic.as_str())?))
+    fn find_queues(&self, topic: &TopicName) -> BoxFuture<'static, QueuesByBroker> {
+        let queues_of = |(name, group): (&String, &BrokerGroup)| {
+            Some((name.clone(), *group.topics.get(topic.as_str())?))
         };
-        Box::pin(std::future::ready(self.routes.0.read().iter().filter_map(holder).collect()))
+        Box::pin(std::future::ready(self.routes.0.read().iter().filter_map(queues_of).collect()))
     }
 }

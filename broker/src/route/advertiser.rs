@@ -1,8 +1,8 @@
-//! The address at which a client is told to find the broker.
+//! The broker address that a client is given in a route.
 //!
-//! Unless told otherwise it is the address that the client's own connection arrived at, which that
-//! client can evidently reach, be it over loopback, a LAN or a container network. A client of a
-//! container's published port is sent to `localhost`.
+//! By default its host is the address at which the client reached this machine, because that client
+//! can certainly reach it: over loopback, a LAN or a container network. A client that came through
+//! a container's published port gets `localhost`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -28,14 +28,15 @@ impl FromStr for Endpoint {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Endpoint, Error> {
-        let parts = text.trim().rsplit_once(':').and_then(|(host, port)| {
-            let host = host.trim_start_matches('[').trim_end_matches(']');
-            let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_' | ':');
-            let port = port.parse().ok().filter(|&port| port != 0)?;
-            (!host.is_empty() && host.chars().all(plain))
-                .then(|| Endpoint { host: host.to_owned(), port })
-        });
-        parts.ok_or_else(|| Error::Invalid(format!("{} is not HOST:PORT", excerpt(text))))
+        let invalid = || Error::Invalid(format!("{} is not HOST:PORT", excerpt(text)));
+        let (host, port) = text.trim().rsplit_once(':').ok_or_else(invalid)?;
+        let host = host.trim_start_matches('[').trim_end_matches(']');
+        let port = port.parse().map_err(|_| invalid())?;
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_' | ':');
+        if port == 0 || host.is_empty() || !host.chars().all(is_allowed) {
+            return Err(invalid());
+        }
+        Ok(Endpoint { host: host.to_owned(), port })
     }
 }
 
@@ -73,7 +74,8 @@ impl LocalEndpoint {
     }
 }
 
-/// A broker's port, and its host if that does not depend on who asks.
+/// A broker's port, and its host if that is the same for all clients. Registrations hold it as
+/// JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct BrokerAddress {
     pub host: Option<String>,
@@ -81,17 +83,17 @@ pub(crate) struct BrokerAddress {
 }
 
 impl BrokerAddress {
-    /// The address for a client that came this way.
+    /// The address for a client that reached this machine at `local_endpoint`.
     pub fn resolve(self, local_endpoint: LocalEndpoint) -> Endpoint {
         Endpoint { host: self.host.unwrap_or_else(|| local_endpoint.host()), port: self.port }
     }
 }
 
-/// What the present settings say of the normal lane's address.
+/// The normal lane's address, under the current settings.
 #[derive(Debug, Default)]
-struct Main {
+struct NormalAddress {
     host: Option<String>,
-    /// The host's address, which records and message ids need in place of a name.
+    /// The resolved host. Records and message ids need an IP address, and cannot hold a name.
     ip: Option<IpAddr>,
     port: u16,
 }
@@ -100,9 +102,9 @@ struct Main {
 pub(crate) struct Advertiser {
     /// The port that each lane listens on, normal included.
     ports: BTreeMap<Lane, u16>,
-    /// Addresses behind port mappings. They beat everything else.
+    /// The addresses from `--advertise`. They override the settings and the ports.
     mapped: BTreeMap<Lane, Endpoint>,
-    main: ArcSwap<Main>,
+    normal: ArcSwap<NormalAddress>,
 }
 
 impl Advertiser {
@@ -111,53 +113,62 @@ impl Advertiser {
         mapped: BTreeMap<Lane, Endpoint>,
         settings: &Settings,
     ) -> Advertiser {
-        let advertiser = Advertiser { ports, mapped, main: ArcSwap::default() };
+        let advertiser = Advertiser { ports, mapped, normal: ArcSwap::default() };
         advertiser.apply_settings(settings);
         advertiser
     }
 
-    /// Takes over `brokerIP1` and `listenPort`.
+    /// Applies `brokerIP1` and `listenPort`.
     pub fn apply_settings(&self, settings: &Settings) {
-        let mapped = self.mapped.get(&Lane::NORMAL);
-        let host = mapped.map(|mapped| &mapped.host).or(settings.broker_ip1.as_ref()).cloned();
-        let configured = settings.listen_port.filter(|&port| port != 0);
-        let port = mapped
-            .map(|mapped| mapped.port)
-            .or(configured)
-            .or(self.ports.get(&Lane::NORMAL).copied());
-        let ip = host.as_deref().and_then(|host| {
-            // C++ clients misread records with IPv6 hosts.
-            let found = crate::sys::blocking(|| (host, 0).to_socket_addrs()).ok()?;
-            found.map(|address| address.ip()).min_by_key(IpAddr::is_ipv6)
-        });
-        self.main.store(Arc::new(Main { host, ip, port: port.unwrap_or_default() }));
+        let BrokerAddress { host, port } = match self.mapped.get(&Lane::NORMAL) {
+            Some(mapped) => BrokerAddress { host: Some(mapped.host.clone()), port: mapped.port },
+            None => {
+                let configured = settings.listen_port.filter(|&port| port != 0);
+                let bound = self.ports.get(&Lane::NORMAL).copied();
+                BrokerAddress {
+                    host: settings.broker_ip1.clone(),
+                    port: configured.or(bound).unwrap_or_default(),
+                }
+            }
+        };
+        let ip = host.as_deref().and_then(look_up);
+        self.normal.store(Arc::new(NormalAddress { host, ip, port }));
     }
 
     /// The broker's address for a client of `lane`. A lane without a port of its own gets normal's.
     pub fn endpoint(&self, lane: &Lane, local_endpoint: LocalEndpoint) -> Endpoint {
-        self.place(lane).resolve(local_endpoint)
+        self.address(lane).resolve(local_endpoint)
     }
 
-    /// Where each lane that has a port is found, normal included.
+    /// The address of each lane that has a port, normal included.
     pub fn addresses(&self) -> BTreeMap<Lane, BrokerAddress> {
-        self.ports.keys().map(|lane| (lane.clone(), self.place(lane))).collect()
+        self.ports.keys().map(|lane| (lane.clone(), self.address(lane))).collect()
     }
 
-    fn place(&self, lane: &Lane) -> BrokerAddress {
+    fn address(&self, lane: &Lane) -> BrokerAddress {
         if let Some(Endpoint { host, port }) = self.mapped.get(lane) {
             return BrokerAddress { host: Some(host.clone()), port: *port };
         }
-        let main = self.main.load();
-        let own_port = self.ports.get(lane).filter(|_| !lane.is_normal());
-        BrokerAddress { host: main.host.clone(), port: own_port.copied().unwrap_or(main.port) }
+        let normal = self.normal.load();
+        let port = match self.ports.get(lane) {
+            Some(&port) if !lane.is_normal() => port,
+            _ => normal.port,
+        };
+        BrokerAddress { host: normal.host.clone(), port }
     }
 
     /// The address to put into records and message ids. It is normal's in every lane, because
     /// tools compare it with the one in the cluster's listing.
     pub fn store_host(&self, local_endpoint: LocalEndpoint) -> SocketAddr {
-        let main = self.main.load();
-        SocketAddr::new(main.ip.unwrap_or(local_endpoint.ip()).to_canonical(), main.port)
+        let normal = self.normal.load();
+        SocketAddr::new(normal.ip.unwrap_or(local_endpoint.ip()).to_canonical(), normal.port)
     }
+}
+
+/// Resolves a host name. IPv4 is preferred, because C++ clients misread records with IPv6 hosts.
+fn look_up(host: &str) -> Option<IpAddr> {
+    let found = crate::sys::blocking(|| (host, 0).to_socket_addrs()).ok()?;
+    found.map(|address| address.ip()).min_by_key(IpAddr::is_ipv6)
 }
 
 #[cfg(test)]
@@ -187,7 +198,8 @@ mod tests {
     fn settings_and_mappings_replace_it() {
         let mut settings = Settings::default();
         let plain = advertiser(&[(Lane::gray(), "edge:4000")], &settings);
-        (settings.broker_ip1, settings.listen_port) = (Some("127.0.0.9".into()), Some(3000));
+        settings.broker_ip1 = Some("127.0.0.9".into());
+        settings.listen_port = Some(3000);
         plain.apply_settings(&settings);
         assert_eq!(seen(&plain, "127.0.0.1"), ["127.0.0.9:3000", "edge:4000"]);
         assert_eq!(plain.store_host(LocalEndpoint::Published).to_string(), "127.0.0.9:3000");

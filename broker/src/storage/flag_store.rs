@@ -1,4 +1,4 @@
-//! The port through which a name server stores the gray policy, and its embedded form.
+//! Where a name server stores the gray policy: the interface, and the store in its own metadata.
 
 use std::sync::Arc;
 
@@ -6,12 +6,12 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::metadata::{Change, Metadata, MetadataError, Table};
 use crate::gray::Policy;
-use crate::storage::{Change, Metadata, MetadataError, Table};
 
 const KEY: &str = "cluster_policy";
 
-/// A policy that name servers own. Of two, the one with the higher version is the later.
+/// A policy that name servers own. A higher version is a later policy.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct VersionedPolicy {
     /// 0 until the first change.
@@ -25,10 +25,10 @@ pub(crate) trait FlagStore: Send + Sync {
     /// Whether other name servers use it too.
     fn is_shared(&self) -> bool;
 
-    /// What is stored, unless that has the `known` version.
+    /// Returns the stored policy, or `None` if it still has the `known` version.
     fn read(&self, known: u64) -> StoreResult<'_, Option<VersionedPolicy>>;
 
-    /// Stores `new` if the stored version is still `old`, and tells whether it was.
+    /// Stores `new` if the stored version is still `old`, and returns whether it did.
     fn replace<'a>(&'a self, old: u64, new: &'a VersionedPolicy) -> StoreResult<'a, bool>;
 }
 
@@ -51,7 +51,8 @@ impl FlagStore for EmbeddedFlags {
 
     fn read(&self, known: u64) -> StoreResult<'_, Option<VersionedPolicy>> {
         let stored = self.stored.lock();
-        Box::pin(std::future::ready(Ok((stored.version != known).then(|| stored.clone()))))
+        let changed = (stored.version != known).then(|| stored.clone());
+        Box::pin(std::future::ready(Ok(changed)))
     }
 
     fn replace<'a>(&'a self, old: u64, new: &'a VersionedPolicy) -> StoreResult<'a, bool> {

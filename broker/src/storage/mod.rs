@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use graymq_commitlog::{FlushMode, Options, Store};
 
-pub(crate) use self::flag_store::{EmbeddedFlags, FlagStore, StoreResult, VersionedPolicy};
+pub(crate) use self::flag_store::{EmbeddedFlags, FlagStore, VersionedPolicy};
 pub(crate) use self::metadata::{Change, Metadata, MetadataError, Table};
 pub(crate) use self::postgres::{DatabaseUrl, Postgres};
 use crate::config::{FlushDiskType, Settings};

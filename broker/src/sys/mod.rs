@@ -18,8 +18,8 @@ pub(crate) fn allow_many_open_files() {
     _ = rlimit::increase_nofile_limit(u64::MAX);
 }
 
-/// Lets a restart listen without waiting for old connections to time out. On Windows it need not
-/// wait, and there the option would let two servers share the port.
+/// Sets `SO_REUSEADDR`, so that a restarted server need not wait for old connections to time out.
+/// Windows does not need the option, and there it would let two servers share the port.
 pub(crate) fn allow_restart(socket: &TcpSocket) -> io::Result<()> {
     socket.set_reuseaddr(!cfg!(windows))
 }

@@ -1,4 +1,5 @@
-//! Linux and macOS. As in a shell, a process that a signal killed has 128 plus its number as status.
+//! Linux and macOS. As in a shell, a process that a signal killed has 128 plus its number as
+//! status.
 
 use std::future::poll_fn;
 use std::io;
@@ -17,7 +18,7 @@ fn shell_status(code: Option<i32>, signal: Option<i32>) -> Option<i32> {
     code.or(signal.map(|signal| 128 + signal))
 }
 
-/// Signals that are caught from its making on, not only from the first poll.
+/// Catches signals from the moment it is created, not only from the first poll.
 struct Signals(Vec<(Signal, unix::Signal)>);
 
 impl Signals {
@@ -29,11 +30,12 @@ impl Signals {
 
     fn next(&mut self) -> impl Future<Output = Signal> {
         poll_fn(|context| {
-            let mut streams = self.0.iter_mut();
-            let caught = streams.find_map(|(signal, stream)| {
-                stream.poll_recv(context).is_ready().then_some(*signal)
-            });
-            caught.map_or(Poll::Pending, Poll::Ready)
+            for (signal, stream) in &mut self.0 {
+                if stream.poll_recv(context).is_ready() {
+                    return Poll::Ready(*signal);
+                }
+            }
+            Poll::Pending
         })
     }
 }
@@ -44,7 +46,8 @@ pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     Ok(async move { _ = signals.next().await })
 }
 
-/// Passes signals on to a command, which needs its broker for as long as it is shutting down.
+/// Forwards signals to a child process. The server ignores them itself, because the child needs its
+/// broker while it shuts down.
 pub(crate) struct Supervisor(Signals);
 
 impl Supervisor {
@@ -61,14 +64,14 @@ impl Supervisor {
             }
             let signal = self.0.next().await;
             if signal != Signal::CHILD {
-                // Until the child has been reaped above, its id can be nobody else's.
+                // The child has not been reaped yet, so no other process can have its id.
                 _ = kill_process(Pid::from_child(&child), signal);
             }
         }
     }
 }
 
-/// A program and whatever it starts. Dropping it kills them all.
+/// A child process and its process group. Dropping this kills the whole group.
 pub(crate) struct Job(Child);
 
 impl Job {
@@ -78,7 +81,7 @@ impl Job {
 
     /// The program's status, if it has ended.
     pub fn status(&mut self) -> io::Result<Option<i32>> {
-        // It is not reaped before the drop, so its id cannot become another process's.
+        // `NOWAIT` leaves the child unreaped until the drop, so that no other process gets its id.
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let ended = waitid(WaitId::Pid(Pid::from_child(&self.0)), options)?;
         Ok(ended.and_then(|ended| shell_status(ended.exit_status(), ended.terminating_signal())))

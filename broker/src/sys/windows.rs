@@ -11,7 +11,7 @@ pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     Ok(async move { _ = interrupt.recv().await })
 }
 
-/// Windows gives Ctrl-C to the command too, so the server only has to outlive it.
+/// Windows sends Ctrl-C to the child process too. So the server only ignores it, and waits.
 pub(crate) struct Supervisor {
     _interrupt: CtrlC,
 }
@@ -27,7 +27,7 @@ impl Supervisor {
     }
 }
 
-/// A program. Dropping it kills the program, but not what that has started.
+/// A child process. Dropping this kills it, but not the processes that it has started.
 pub(crate) struct Job(Child);
 
 impl Job {
@@ -56,7 +56,7 @@ impl Drop for Job {
     }
 }
 
-/// Sockets and files are handles here, of which there are millions.
+/// Windows allows millions of handles, so there is no limit to plan for.
 pub(crate) fn open_files_limit() -> Option<usize> {
     None
 }

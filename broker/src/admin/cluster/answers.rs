@@ -1,12 +1,14 @@
-//! What a cluster's brokers have answered to one order, and when that is enough.
+//! The answers of a cluster's brokers to one command.
 
 use crate::admin::{Error, Kind, Partial, Result};
 
 pub(in crate::admin) struct Answers<T> {
-    /// By broker, in the order asked.
+    /// The successful answers with their brokers, in the order in which those were asked.
     pub found: Vec<(String, T)>,
-    /// Not every broker has every topic and group, so this counts only if nothing was found.
-    absence: Option<Error>,
+    /// The first "not found". It is reported only if no broker has found anything, because a topic
+    /// or a group need not be on every broker.
+    not_found: Option<Error>,
+    /// The first error of any other kind.
     refusal: Option<Error>,
     unreachable: Vec<String>,
 }
@@ -14,18 +16,17 @@ pub(in crate::admin) struct Answers<T> {
 impl<T> FromIterator<(String, Result<T>)> for Answers<T> {
     fn from_iter<I: IntoIterator<Item = (String, Result<T>)>>(all: I) -> Answers<T> {
         let mut answers =
-            Answers { found: Vec::new(), absence: None, refusal: None, unreachable: Vec::new() };
+            Answers { found: Vec::new(), not_found: None, refusal: None, unreachable: Vec::new() };
         for (broker, answer) in all {
             match answer {
                 Ok(found) => answers.found.push((broker, found)),
                 Err(Error { kind: Kind::Unreachable, .. }) => answers.unreachable.push(broker),
                 Err(error @ Error { kind: Kind::NotFound, .. }) => {
-                    _ = answers.absence.get_or_insert(error)
+                    answers.not_found.get_or_insert(error);
                 }
                 Err(Error { kind, cause }) => {
-                    answers
-                        .refusal
-                        .get_or_insert(Error::new(kind, format_args!("broker {broker}: {cause}")));
+                    let error = Error::new(kind, format_args!("broker {broker}: {cause}"));
+                    answers.refusal.get_or_insert(error);
                 }
             }
         }
@@ -34,12 +35,12 @@ impl<T> FromIterator<(String, Result<T>)> for Answers<T> {
 }
 
 impl<T> Answers<T> {
-    /// Insists only that no broker has refused.
+    /// Fails if a broker has refused. Unreachable brokers do not matter.
     pub fn require_no_refusal(self) -> Result<()> {
         self.refusal.map_or(Ok(()), Err)
     }
 
-    /// Insists that every broker has done it, even if there is none.
+    /// Fails if a broker has refused or is unreachable. A cluster with no brokers is no error.
     pub fn require_all(self) -> Result<Vec<(String, T)>> {
         match self.refusal {
             Some(refusal) => Err(refusal),
@@ -48,27 +49,28 @@ impl<T> Answers<T> {
         }
     }
 
-    /// Insists that every broker has answered, and that one has found something.
+    /// Like [`require_all`](Self::require_all), and also fails if no broker has found anything.
     pub fn require_found(mut self) -> Result<Vec<(String, T)>> {
-        let absence = self.absence.take();
+        let not_found = self.not_found.take();
         let found = self.require_all()?;
         if found.is_empty() {
-            return Err(absence.unwrap_or_else(Error::no_broker));
+            return Err(not_found.unwrap_or_else(Error::no_broker));
         }
         Ok(found)
     }
 
-    /// The answer of the first broker, where all of them say the same.
+    /// The first broker's answer, for commands that all brokers answer alike.
     pub fn first(self) -> Result<T> {
         Ok(self.require_found()?.swap_remove(0).1)
     }
 
-    /// Makes do with the brokers that can be reached, if one of them has found something.
+    /// Merges the answers, and lists the unreachable brokers. Those are an error only if no other
+    /// broker has found anything.
     pub fn partial<R>(mut self, merge: impl FnOnce(Vec<(String, T)>) -> R) -> Result<Partial<R>> {
-        let unreachable = match self.found.is_empty() {
-            true => Vec::new(),
-            false => std::mem::take(&mut self.unreachable),
-        };
+        let mut unreachable = Vec::new();
+        if !self.found.is_empty() {
+            unreachable = std::mem::take(&mut self.unreachable);
+        }
         Ok(Partial { report: merge(self.require_found()?), unreachable })
     }
 }

@@ -1,31 +1,27 @@
-//! A name server's brokers: reaching them, and keeping their policy the same as its own.
+//! A name server's brokers: sending them commands, and keeping their policy the same as its own.
 
 mod answers;
+mod channel;
+mod channels;
 mod policy;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use futures_util::future::{BoxFuture, join_all};
-use parking_lot::Mutex;
-
 pub(super) use self::answers::Answers;
-use super::commands::misunderstood;
-use super::{AdminCommand, Error, Kind, Result};
+pub(crate) use self::channel::BrokerChannel;
+pub(super) use self::channel::{AdminCommand, release_mismatch};
+use self::channels::BrokerChannels;
+use self::policy::ClusterPolicy;
+use super::Result;
 use crate::core::Faults;
+use crate::gray::{Policy, PolicyError};
 use crate::namesrv::{Flags, NameServer};
-
-/// The port through which orders reach one broker.
-pub(crate) trait BrokerChannel: Send + Sync {
-    /// Returns the broker's answer. Without one, the error is of [`Kind::Unreachable`].
-    fn deliver(&self, order: &'static str, json: &[u8]) -> BoxFuture<'static, Result<Vec<u8>>>;
-
-    fn is_closed(&self) -> bool;
-}
+use crate::storage::VersionedPolicy;
 
 pub(crate) struct Health {
-    /// Whether each broker that the name server remembers is connected.
+    /// Whether each known broker is connected.
     pub connected: BTreeMap<String, bool>,
     pub store_is_down: bool,
     pub policy_version: u64,
@@ -33,26 +29,26 @@ pub(crate) struct Health {
 
 pub(crate) struct Cluster {
     pub(super) name_server: Arc<NameServer>,
-    pub(super) flags: Flags,
-    /// The name server's own, which strike questions about routes.
+    /// The faults that are injected into the name server's route requests.
     pub(super) faults: Arc<Faults>,
-    /// Counts the messages stored, so that brokers take turns.
+    /// Counts the messages sent through the API, to spread them over the brokers.
     pub(super) next_broker: AtomicUsize,
-    /// The connections of the brokers of each name, oldest first. By mistake there can be several.
-    channels: Mutex<BTreeMap<String, Vec<Arc<dyn BrokerChannel>>>>,
-    /// Held while a change is proposed to a broker, so that it races only other name servers'.
-    proposing: tokio::sync::Mutex<()>,
+    flags: Arc<Flags>,
+    channels: Arc<BrokerChannels>,
+    policy: ClusterPolicy,
 }
 
 impl Cluster {
     pub fn new(name_server: Arc<NameServer>, flags: Flags) -> Cluster {
+        let flags = Arc::new(flags);
+        let channels = Arc::new(BrokerChannels::new(Arc::clone(&name_server)));
         Cluster {
             name_server,
-            flags,
             faults: Arc::default(),
             next_broker: AtomicUsize::new(0),
-            channels: Mutex::default(),
-            proposing: tokio::sync::Mutex::default(),
+            policy: ClusterPolicy::new(Arc::clone(&flags), Arc::clone(&channels)),
+            flags,
+            channels,
         }
     }
 
@@ -60,85 +56,67 @@ impl Cluster {
         &self.faults
     }
 
-    /// Follows what other name servers change in a shared store, for as long as it is polled.
+    /// Keeps reading a shared flag store, to see the changes of other name servers.
     pub async fn follow_store(self: Arc<Self>) {
         if self.flags.is_shared() {
             self.flags.follow_store().await;
         }
     }
 
-    /// Takes in a broker that has just registered. The future ends once it has been given the
-    /// policy.
-    pub fn admit(
-        self: &Arc<Self>,
+    /// Adds a broker that has just registered. The future ends after the first attempt to send it
+    /// the policy.
+    pub fn add_broker(
+        &self,
         broker: &str,
         channel: Arc<dyn BrokerChannel>,
     ) -> std::result::Result<impl Future<Output = ()> + use<>, crate::error::Error> {
         self.name_server.known_brokers.add(broker)?;
-        let mut channels = self.channels.lock();
-        channels.retain(|_, namesakes| {
-            namesakes.retain(|channel| !channel.is_closed());
-            !namesakes.is_empty()
-        });
-        channels.entry(broker.to_owned()).or_default().push(Arc::clone(&channel));
-        Ok(self.supply(channel))
+        self.channels.add(broker, Arc::clone(&channel));
+        Ok(self.policy.keep_updated(channel))
     }
 
-    /// The latest connection of a broker that is still open.
-    fn channel(&self, broker: &str) -> Option<Arc<dyn BrokerChannel>> {
-        self.channels.lock().get(broker)?.iter().rfind(|channel| !channel.is_closed()).cloned()
-    }
-
-    /// The names of the brokers that are up.
+    /// The names of the brokers that are connected.
     pub(super) fn connected(&self) -> Vec<String> {
         let names = self.name_server.known_brokers.names().into_iter();
-        names.filter(|name| self.channel(name).is_some()).collect()
+        names.filter(|name| self.channels.is_connected(name)).collect()
     }
 
-    /// What it knows without asking anybody.
+    /// It waits for no broker and no flag store.
     pub fn health(&self) -> Health {
         let names = self.name_server.known_brokers.names().into_iter();
         Health {
-            connected: names.map(|name| (name.clone(), self.channel(&name).is_some())).collect(),
+            connected: names
+                .map(|name| (name.clone(), self.channels.is_connected(&name)))
+                .collect(),
             store_is_down: self.flags.is_down(),
             policy_version: self.flags.latest().version,
         }
     }
 
-    /// Sends one order to every broker at once.
-    pub(super) async fn ask_all<O: AdminCommand>(&self, order: &O) -> Answers<O::Output> {
-        let brokers = self.name_server.known_brokers.names().into_iter();
-        self.ask_these(brokers.map(|broker| (broker, order)).collect()).await
+    /// Sends one command to every known broker at the same time.
+    pub(super) async fn ask_all<C: AdminCommand>(&self, command: &C) -> Answers<C::Output> {
+        self.channels.ask_all(command).await
     }
 
-    /// Sends each of these brokers its own order, all at once.
-    pub(super) async fn ask_each<O: AdminCommand>(
+    /// Sends each of these brokers its own command, all at the same time.
+    pub(super) async fn ask_each<C: AdminCommand>(
         &self,
-        orders: &[(String, O)],
-    ) -> Answers<O::Output> {
-        self.ask_these(orders.iter().map(|(broker, order)| (broker.clone(), order)).collect()).await
+        commands: &[(String, C)],
+    ) -> Answers<C::Output> {
+        let commands = commands.iter().map(|(broker, command)| (broker.clone(), command)).collect();
+        self.channels.ask_each(commands).await
     }
 
-    async fn ask_these<O: AdminCommand>(&self, orders: Vec<(String, &O)>) -> Answers<O::Output> {
-        let mut asked = Vec::new();
-        for (broker, order) in orders {
-            asked.push(async move {
-                let answer = self.ask_one(&broker, order).await;
-                (broker, answer)
-            });
-        }
-        join_all(asked).await.into_iter().collect()
+    /// The latest policy that the flag store or any broker has.
+    pub(super) async fn policy(&self) -> Arc<VersionedPolicy> {
+        self.policy.current().await
     }
 
-    async fn ask_one<O: AdminCommand>(&self, broker: &str, order: &O) -> Result<O::Output> {
-        match self.channel(broker) {
-            Some(channel) => ask(&*channel, order).await,
-            None => Err(Error::new(Kind::Unreachable, "it is not connected")),
-        }
+    /// Stores a change, and returns when every broker has it in force.
+    pub(super) async fn change_policy(
+        &self,
+        edit: impl Fn(&mut Policy) -> std::result::Result<(), PolicyError>,
+    ) -> Result<Arc<VersionedPolicy>> {
+        self.policy.change(edit).await
     }
-}
-
-async fn ask<O: AdminCommand>(channel: &dyn BrokerChannel, order: &O) -> Result<O::Output> {
-    let json = serde_json::to_vec(order).expect("orders have only text as map keys");
-    serde_json::from_slice(&channel.deliver(O::NAME, &json).await?).map_err(misunderstood)?
 }

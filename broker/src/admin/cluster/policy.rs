@@ -1,110 +1,139 @@
-//! Carrying the policy between a name server and its brokers.
+//! Keeps the policy the same on a name server and on its brokers.
+//!
+//! Name servers that share a flag store agree through that store. Otherwise they agree through the
+//! brokers: each proposes its change to the first broker by name, and that broker refuses a change
+//! which was not made from its latest version.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::sync::{Mutex, oneshot};
 
-use super::{BrokerChannel, Cluster, ask};
+use super::channel::{BrokerChannel, ask};
+use super::channels::BrokerChannels;
 use crate::admin::policy::{AdoptPolicy, FindLaterPolicy, ProposePolicy};
 use crate::admin::{Error, Result};
 use crate::gray::{Policy, PolicyError};
-use crate::namesrv::Flags;
+use crate::namesrv::{Flags, next_version};
 use crate::storage::VersionedPolicy;
 
-/// How often a broker that has failed to take the policy is given it again.
-const RETRY: Duration = Duration::from_secs(1);
+/// How often the policy is sent again to a broker that has not accepted it.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
-impl Cluster {
-    /// Gives a broker the policy, and each later one for as long as its connection lasts. The
-    /// future ends after the first attempt.
-    pub(super) fn supply(
-        self: &Arc<Self>,
+pub(super) struct ClusterPolicy {
+    flags: Arc<Flags>,
+    channels: Arc<BrokerChannels>,
+    /// Held during a proposal, so that this name server's own changes do not conflict.
+    proposing: Mutex<()>,
+}
+
+impl ClusterPolicy {
+    pub fn new(flags: Arc<Flags>, channels: Arc<BrokerChannels>) -> ClusterPolicy {
+        ClusterPolicy { flags, channels, proposing: Mutex::default() }
+    }
+
+    /// Sends a broker the policy, and every later version until its channel closes. The future
+    /// ends after the first attempt.
+    pub fn keep_updated(
+        &self,
         channel: Arc<dyn BrokerChannel>,
     ) -> impl Future<Output = ()> + use<> {
-        let (cluster, (attempted, first_attempt)) = (Arc::clone(self), oneshot::channel::<()>());
-        tokio::spawn(async move {
-            // Nothing else may have read the store since the start.
-            cluster.flags.current().await;
-            let (mut policy, mut attempted, mut given) =
-                (cluster.flags.watch(), Some(attempted), None);
-            while !channel.is_closed() {
-                let latest = Arc::clone(&policy.borrow_and_update());
-                let version = latest.version;
-                if given != Some(version) {
-                    given = ask(&*channel, &AdoptPolicy(latest)).await.ok().map(|()| version);
-                    drop(attempted.take());
-                    if let Ok(Some(later)) =
-                        ask(&*channel, &FindLaterPolicy { than: version }).await
-                    {
-                        cluster.flags.offer(later).await;
-                    }
-                }
-                _ = tokio::time::timeout(RETRY, policy.changed()).await;
-            }
-        });
+        let (attempted, first_attempt) = oneshot::channel();
+        tokio::spawn(send_updates(Arc::clone(&self.flags), channel, attempted));
         async { _ = first_attempt.await }
     }
 
-    /// The last known policy.
-    pub(in crate::admin) async fn policy(&self) -> Arc<VersionedPolicy> {
-        self.catch_up().await;
+    pub async fn current(&self) -> Arc<VersionedPolicy> {
+        self.read_from_brokers().await;
         self.flags.current().await
     }
 
-    /// Stores a change, and returns when every broker has it in force.
-    pub(in crate::admin) async fn change_policy(
+    pub async fn change(
         &self,
         edit: impl Fn(&mut Policy) -> std::result::Result<(), PolicyError>,
     ) -> Result<Arc<VersionedPolicy>> {
-        let judges = self.catch_up().await;
-        let changed = match self.change_before(&judges, &edit).await? {
+        let brokers = self.read_from_brokers().await;
+        let changed = match self.propose(&brokers, &edit).await? {
             Some(changed) => changed,
             None => self.flags.change(&edit).await?,
         };
-        self.ask_all(&AdoptPolicy(Arc::clone(&changed))).await.require_all().map_err(|Error { kind, cause }| {
-            Error::new(kind, format_args!("the change is stored, and each broker takes it as soon as it can, but {cause}"))
-        })?;
+        let answers = self.channels.ask_all(&AdoptPolicy(Arc::clone(&changed))).await;
+        if let Err(Error { kind, cause }) = answers.require_all() {
+            let stored = "the change is stored, and each broker takes it as soon as it can";
+            return Err(Error::new(kind, format_args!("{stored}, but {cause}")));
+        }
         Ok(changed)
     }
 
-    /// Makes a change on the first of `judges` that will hear it, if any does. Name servers that
-    /// share no store come to the same broker, which so puts their changes in one order.
-    async fn change_before(
+    /// Proposes a change to the first of `brokers` that answers, and returns the new policy.
+    /// Returns `None` if none of them answers.
+    async fn propose(
         &self,
-        judges: &[String],
+        brokers: &[String],
         edit: impl Fn(&mut Policy) -> std::result::Result<(), PolicyError>,
     ) -> Result<Option<Arc<VersionedPolicy>>> {
-        let _turn = self.proposing.lock().await;
-        'judges: for judge in judges {
+        let _proposing = self.proposing.lock().await;
+        'brokers: for broker in brokers {
             for _ in 0..Flags::MAX_ATTEMPTS {
                 let base = Arc::unwrap_or_clone(self.flags.current().await);
-                let proposal = ProposePolicy { base: base.version, new: base.edited(&edit)? };
-                match self.ask_one(judge, &proposal).await {
-                    Ok(Some(later)) => self.flags.offer(later).await,
+                let proposal =
+                    ProposePolicy { base: base.version, new: next_version(base, &edit)? };
+                match self.channels.ask_one(broker, &proposal).await {
                     Ok(None) => {
-                        self.flags.offer(proposal.new.clone()).await;
+                        self.flags.accept_if_later(proposal.new.clone()).await;
                         return Ok(Some(Arc::new(proposal.new)));
                     }
-                    Err(_) => continue 'judges,
+                    // Another name server's change came first, so the edit is made again on that.
+                    Ok(Some(later)) => self.flags.accept_if_later(later).await,
+                    Err(_) => continue 'brokers,
                 }
             }
-            return Err(Flags::outrun().into());
+            return Err(Flags::too_many_conflicts().into());
         }
         Ok(None)
     }
 
-    /// Without a shared store, only the brokers know what was changed through other name servers.
-    /// Returns those that have said so, in the order of their names.
-    async fn catch_up(&self) -> Vec<String> {
+    /// Takes the latest policy from the brokers, and returns those that answered, sorted by name.
+    /// With a shared flag store this is not needed, and no broker is asked.
+    async fn read_from_brokers(&self) -> Vec<String> {
         if self.flags.is_shared() {
             return Vec::new();
         }
-        let answers = self.ask_all(&FindLaterPolicy { than: self.flags.latest().version }).await;
-        let (brokers, later): (_, Vec<_>) = answers.found.into_iter().unzip();
-        if let Some(latest) = later.into_iter().flatten().max_by_key(|later| later.version) {
-            self.flags.offer(latest).await;
+        let question = FindLaterPolicy { than: self.flags.latest().version };
+        let answers = self.channels.ask_all(&question).await.found;
+        let brokers = answers.iter().map(|(broker, _)| broker.clone()).collect();
+        let later_policies = answers.into_iter().filter_map(|(_, later)| later);
+        if let Some(latest) = later_policies.max_by_key(|later| later.version) {
+            self.flags.accept_if_later(latest).await;
         }
         brokers
+    }
+}
+
+/// Drops `attempted` after the first attempt.
+async fn send_updates(
+    flags: Arc<Flags>,
+    channel: Arc<dyn BrokerChannel>,
+    attempted: oneshot::Sender<()>,
+) {
+    // This may be the first read of the flag store since the name server started.
+    flags.current().await;
+    let mut versions = flags.watch();
+    let mut attempted = Some(attempted);
+    let mut accepted_version = None;
+    while !channel.is_closed() {
+        let latest = Arc::clone(&versions.borrow_and_update());
+        let version = latest.version;
+        if accepted_version != Some(version) {
+            if ask(&*channel, &AdoptPolicy(latest)).await.is_ok() {
+                accepted_version = Some(version);
+            }
+            drop(attempted.take());
+            // The broker may be ahead, for example if this name server has lost its folder.
+            if let Ok(Some(later)) = ask(&*channel, &FindLaterPolicy { than: version }).await {
+                flags.accept_if_later(later).await;
+            }
+        }
+        _ = tokio::time::timeout(RETRY_INTERVAL, versions.changed()).await;
     }
 }

@@ -10,22 +10,22 @@ use super::pem_file::PemFile;
 use super::verify::ServerCheck;
 use crate::config::{Settings, TlsMode};
 
-/// Reads the files that the settings name. There is nothing while connections are to be plain.
+/// Reads the files that the settings name. Returns `None` if the connections are plain TCP.
 pub(crate) fn connector(settings: &Settings) -> Result<Option<TlsConnector>, TlsError> {
     if settings.namesrv_addr.is_empty() {
         return Ok(None);
     }
     if !settings.use_tls.unwrap_or(settings.tls_mode == TlsMode::Enforcing) {
-        return match settings.tls_verify_servers {
-            true => {
-                Err(TlsError::Settings("tls.client.authServer checks nobody without useTLS=true"))
-            }
-            false => Ok(None),
-        };
+        if settings.tls_verify_servers {
+            return Err(TlsError::Settings(
+                "tls.client.authServer checks nobody without useTLS=true",
+            ));
+        }
+        return Ok(None);
     }
     let check = match (settings.tls_verify_servers, &settings.tls_client_trust_path) {
         (true, Some(file)) => {
-            ServerCheck::Issuer(PemFile("tls.client.trustCertPath", file).authorities()?)
+            ServerCheck::Issuer(PemFile::new("tls.client.trustCertPath", file).trusted_roots()?)
         }
         (true, None) => {
             return Err(TlsError::Settings("tls.client.authServer needs tls.client.trustCertPath"));
@@ -38,11 +38,11 @@ pub(crate) fn connector(settings: &Settings) -> Result<Option<TlsConnector>, Tls
         }
         (false, None) => ServerCheck::Nothing,
     };
-    let builder = check.client()?;
+    let builder = check.client_builder()?;
     let config = match (&settings.tls_client_cert_path, &settings.tls_client_key_path) {
         (Some(chain), Some(key)) => {
-            let identity = PemFile("tls.client.certPath", chain)
-                .with_key(PemFile("tls.client.keyPath", key), builder.crypto_provider())?;
+            let identity = PemFile::new("tls.client.certPath", chain)
+                .with_key(PemFile::new("tls.client.keyPath", key), builder.crypto_provider())?;
             builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
         }
         (None, None) => builder.with_no_client_auth(),

@@ -1,4 +1,4 @@
-//! Reading PEM files, whichever editor saved them. An error is a clause about the file.
+//! Reads PEM files. An error says what is wrong with the file, and the caller adds its name.
 
 use std::path::Path;
 
@@ -7,13 +7,15 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::config::text;
 
-/// Several times the size of a bundle with every public authority.
+/// Several times the size of a bundle with every public CA.
 const MAX_BYTES: u64 = 1024 * 1024;
 
 pub(crate) fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(read(file)?.as_bytes()).collect();
-    let found = all.ok().filter(|all| !all.is_empty());
-    found.ok_or_else(|| "it holds no certificate in PEM, or a damaged one".to_owned())
+    let text = read(file)?;
+    match CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>() {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err("it holds no certificate in PEM, or a damaged one".to_owned()),
+    }
 }
 
 pub(crate) fn key(file: &Path) -> Result<PrivateKeyDer<'static>, String> {
@@ -23,7 +25,7 @@ pub(crate) fn key(file: &Path) -> Result<PrivateKeyDer<'static>, String> {
     })
 }
 
-/// Its text, without the indentation that it gains when it is pasted from YAML.
+/// Reads the file and removes indentation, which a certificate has if it was copied from YAML.
 fn read(file: &Path) -> Result<String, String> {
     let text = text::read(file, MAX_BYTES).map_err(|cause| cause.to_string())?;
     Ok(text.lines().flat_map(|line| [line.trim(), "\n"]).collect())

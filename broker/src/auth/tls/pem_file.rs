@@ -11,36 +11,43 @@ use tokio_rustls::rustls::{InconsistentKeys, RootCertStore};
 use super::error::TlsError;
 use super::pem;
 
-/// A file, and the key of the settings that names it.
+/// A PEM file, and the setting that names it.
 #[derive(Clone, Copy)]
-pub(super) struct PemFile<'a>(pub &'static str, pub &'a Path);
+pub(super) struct PemFile<'a> {
+    setting: &'static str,
+    path: &'a Path,
+}
 
-impl PemFile<'_> {
-    pub fn unusable(self, cause: impl fmt::Display) -> TlsError {
-        let PemFile(key, file) = self;
-        TlsError::File { key, file: file.to_owned(), cause: cause.to_string() }
+impl<'a> PemFile<'a> {
+    pub fn new(setting: &'static str, path: &'a Path) -> PemFile<'a> {
+        PemFile { setting, path }
     }
 
-    pub fn authorities(self) -> Result<RootCertStore, TlsError> {
+    pub fn unusable(self, cause: impl fmt::Display) -> TlsError {
+        TlsError::File { key: self.setting, file: self.path.to_owned(), cause: cause.to_string() }
+    }
+
+    /// Reads the file as trusted CA certificates.
+    pub fn trusted_roots(self) -> Result<RootCertStore, TlsError> {
         let mut roots = RootCertStore::empty();
-        for authority in self.certificates()? {
-            roots.add(authority).map_err(|cause| self.unusable(cause))?;
+        for certificate in self.certificates()? {
+            roots.add(certificate).map_err(|cause| self.unusable(cause))?;
         }
         Ok(roots)
     }
 
-    /// Its chain of certificates, with the key of the first.
+    /// Reads the file as a certificate chain, and `key_file` as the key of its first certificate.
     pub fn with_key(
         self,
         key_file: PemFile<'_>,
         provider: &CryptoProvider,
     ) -> Result<CertifiedKey, TlsError> {
         let chain = self.certificates()?;
-        let key = pem::key(key_file.1).map_err(|cause| key_file.unusable(cause))?;
+        let key = pem::key(key_file.path).map_err(|cause| key_file.unusable(cause))?;
         let key = provider.key_provider.load_private_key(key);
         let pair = CertifiedKey::new(chain, key.map_err(|cause| key_file.unusable(cause))?);
-        // Other errors say only that the two cannot be compared. That is so for the version 1
-        // certificates of a plain `openssl x509 -req`, which clients take.
+        // Other errors mean only that the two cannot be compared. That happens with the version 1
+        // certificates that `openssl x509 -req` makes by default, and clients accept those.
         if pair.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
             return Err(key_file.unusable("it is not the key of the first certificate"));
         }
@@ -48,6 +55,6 @@ impl PemFile<'_> {
     }
 
     fn certificates(self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
-        pem::certificates(self.1).map_err(|cause| self.unusable(cause))
+        pem::certificates(self.path).map_err(|cause| self.unusable(cause))
     }
 }

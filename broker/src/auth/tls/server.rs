@@ -17,7 +17,8 @@ use super::error::TlsError;
 use super::pem_file::PemFile;
 use crate::config::{ClientAuth, Settings, TlsMode};
 
-/// The first byte of a handshake. No frame begins with it, as it would be over the size limit.
+/// The first byte of a TLS handshake. No remoting frame begins with it, because such a frame would
+/// be over the size limit.
 pub(crate) const HANDSHAKE: u8 = 0x16;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -25,13 +26,13 @@ pub(crate) struct Tls {
     /// Whether plain connections are refused.
     pub is_enforced: bool,
     provider: Arc<CryptoProvider>,
-    clients: Arc<dyn ClientCertVerifier>,
-    /// With a self-signed certificate, this is made for the first client that wants it.
+    client_verifier: Arc<dyn ClientCertVerifier>,
+    /// A self-signed certificate is made only when the first TLS client connects.
     acceptor: OnceLock<TlsAcceptor>,
 }
 
 impl Tls {
-    /// Reads the files that the settings name. There is nothing while TLS is disabled.
+    /// Reads the files that the settings name. Returns `None` if TLS is disabled.
     pub fn new(settings: &Settings) -> Result<Option<Tls>, TlsError> {
         if settings.tls_mode == TlsMode::Disabled {
             return Ok(None);
@@ -43,15 +44,15 @@ impl Tls {
         let provider = Arc::new(ring::default_provider());
         let mut tls = Tls {
             is_enforced: settings.tls_mode == TlsMode::Enforcing,
-            clients: client_verifier(settings, &provider)?,
+            client_verifier: client_verifier(settings, &provider)?,
             provider,
             acceptor: OnceLock::new(),
         };
         match (&settings.tls_cert_path, &settings.tls_key_path) {
             (Some(chain), Some(key)) => {
-                let identity = PemFile("tls.server.certPath", chain)
-                    .with_key(PemFile("tls.server.keyPath", key), &tls.provider)?;
-                tls.acceptor = tls.presenting(identity)?.into();
+                let identity = PemFile::new("tls.server.certPath", chain)
+                    .with_key(PemFile::new("tls.server.keyPath", key), &tls.provider)?;
+                tls.acceptor = tls.acceptor_for(identity)?.into();
             }
             (None, None) if settings.tls_test_mode => {}
             _ => {
@@ -79,13 +80,13 @@ impl Tls {
     fn self_signed(&self) -> Result<TlsAcceptor, TlsError> {
         let made = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
         let key = self.provider.key_provider.load_private_key(made.signing_key.into())?;
-        self.presenting(CertifiedKey::new(vec![made.cert.into()], key))
+        self.acceptor_for(CertifiedKey::new(vec![made.cert.into()], key))
     }
 
-    fn presenting(&self, identity: CertifiedKey) -> Result<TlsAcceptor, TlsError> {
+    fn acceptor_for(&self, identity: CertifiedKey) -> Result<TlsAcceptor, TlsError> {
         let config = ServerConfig::builder_with_provider(Arc::clone(&self.provider))
             .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(Arc::clone(&self.clients))
+            .with_client_cert_verifier(Arc::clone(&self.client_verifier))
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
         Ok(Arc::new(config).into())
     }
@@ -103,15 +104,14 @@ fn client_verifier(
         }
         return Ok(WebPkiClientVerifier::no_client_auth());
     }
-    let Some(file) = settings.tls_trust_path.as_ref().filter(|_| settings.tls_verify_clients)
-    else {
+    let (true, Some(file)) = (settings.tls_verify_clients, &settings.tls_trust_path) else {
         return Err(TlsError::Settings(
             "tls.server.need.client.auth asks for certificates that nothing would check; set tls.server.authClient=true and tls.server.trustCertPath",
         ));
     };
-    let file = PemFile("tls.server.trustCertPath", file);
+    let file = PemFile::new("tls.server.trustCertPath", file);
     let mut verifier = WebPkiClientVerifier::builder_with_provider(
-        file.authorities()?.into(),
+        file.trusted_roots()?.into(),
         Arc::clone(provider),
     );
     if settings.tls_client_auth == ClientAuth::Optional {

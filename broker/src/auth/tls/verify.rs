@@ -1,4 +1,4 @@
-//! How far graymq checks a server to which it makes a TLS connection.
+//! How graymq checks the certificate of a server that it connects to.
 
 use std::sync::Arc;
 
@@ -21,8 +21,9 @@ pub(crate) enum ServerCheck {
 }
 
 impl ServerCheck {
-    /// A client that checks this much, and has yet to be told what it presents itself.
-    pub fn client(self) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, Error> {
+    /// A client configuration with this check. The caller adds the client's own certificate, if
+    /// any.
+    pub fn client_builder(self) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, Error> {
         #[expect(
             deprecated,
             reason = "ring has no post-quantum key exchange, but builds much faster"
@@ -44,7 +45,8 @@ impl ServerCheck {
     }
 }
 
-/// Accepts a certificate for any name, from one of `issuers` or, without them, from anybody.
+/// Accepts a certificate for any host name. If there are `issuers`, one of them must have signed
+/// it.
 #[derive(Debug)]
 struct AnyName {
     issuers: Option<RootCertStore>,

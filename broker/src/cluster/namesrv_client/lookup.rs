@@ -1,4 +1,4 @@
-//! Asking the name servers where a topic is, over the connections that keep the broker registered.
+//! Asks the name servers for a topic's route, over the connections that keep the broker registered.
 
 use std::time::Duration;
 
@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use crate::model::TopicName;
 use crate::route::{QueuesByBroker, TopicQueues};
 
-/// A consumer waits 3 s for its assignment, which leaves time to ask another name server.
+/// A consumer waits 3 s for its assignment, so after this timeout there is time to ask another
+/// name server.
 const CALL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The connection to each name server, while there is one.
@@ -25,13 +26,16 @@ impl Connections {
         self.0.lock()[index] = client.map(|client| client.with_timeout(CALL_TIMEOUT));
     }
 
-    /// The first answer that names a broker.
-    pub fn holders(&self, topic: TopicName) -> impl Future<Output = QueuesByBroker> + Send + use<> {
+    /// The topic's queues, from the first name server that has a route for it.
+    pub fn find_queues(
+        &self,
+        topic: TopicName,
+    ) -> impl Future<Output = QueuesByBroker> + Send + use<> {
         let clients: Vec<Client> = self.0.lock().iter().flatten().cloned().collect();
         async move {
             for client in clients {
-                if let Some(route) = ask(&client, &topic).await {
-                    return route.queue_datas.into_iter().map(holder).collect();
+                if let Some(route) = query_route(&client, &topic).await {
+                    return route.queue_datas.into_iter().map(broker_queues).collect();
                 }
             }
             QueuesByBroker::new()
@@ -39,13 +43,18 @@ impl Connections {
     }
 }
 
-async fn ask(client: &Client, topic: &TopicName) -> Option<TopicRoute> {
+async fn query_route(client: &Client, topic: &TopicName) -> Option<TopicRoute> {
     let header = RouteRequest { topic: topic.as_str(), accept_standard_json_only: Some(true) };
-    client.call(Request::of(header)).await.ok()?.success().ok()?.json().ok()
+    let reply = client.call(Request::of(header)).await.ok()?;
+    reply.success().ok()?.json().ok()
 }
 
-fn holder(data: QueueData) -> (String, TopicQueues) {
-    let QueueData { broker_name, perm, read_queue_nums, write_queue_nums, topic_sys_flag } = data;
-    let (read, write) = (read_queue_nums, write_queue_nums);
-    (broker_name, TopicQueues { read, write, permission: perm, sys_flag: topic_sys_flag })
+fn broker_queues(data: QueueData) -> (String, TopicQueues) {
+    let queues = TopicQueues {
+        read: data.read_queue_nums,
+        write: data.write_queue_nums,
+        permission: data.perm,
+        sys_flag: data.topic_sys_flag,
+    };
+    (data.broker_name, queues)
 }

@@ -1,4 +1,4 @@
-//! One connection to one name server, from the first registration to the last.
+//! Keeps the broker registered with one name server, and reconnects after a failure.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -17,25 +17,57 @@ use graymq_remoting::signature::Credentials;
 use graymq_remoting::{Command, Request, RequestCode, ResponseCode};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
+use tokio_rustls::TlsConnector;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use super::backlog::{Batch, Topics};
-use super::{ClientSecurity, NamesrvClient, RegistrationStatus};
-use crate::cluster::command_channel::{CommandHandler, LANES_FIELD};
+use super::lookup::Connections;
+use super::status::{RegistrationStatus, Statuses};
+use super::topics::{Batch, PublishedTopics, Topics};
+use crate::cluster::command_channel::{
+    CommandHandler, Commands, LANES_FIELD, UNGUARDED_NAME_SERVER,
+};
 use crate::model::{Lane, Timestamp, TopicName};
-use crate::route::{BrokerAddress, LocalEndpoint, TopicQueues};
+use crate::namesrv::BrokerIdentity;
+use crate::route::{Advertiser, BrokerAddress, LocalEndpoint, TopicQueues};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a stopping broker waits to be unregistered. Closing the connection does it too.
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a stopping broker waits to be unregistered. Closing the connection unregisters it too.
+const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(1);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 /// The time between registrations when nothing changes, as with Apache.
-const PERIOD: Duration = Duration::from_secs(30);
-/// Few enough for one frame, however long their names are.
+const REGISTER_PERIOD: Duration = Duration::from_secs(30);
+/// This many topics fit into one frame, however long their names are.
 const TOPICS_PER_REQUEST: usize = 5000;
 
+/// How a broker protects its connections to name servers.
+pub(crate) struct ClientSecurity {
+    /// `None` if the connections are plain TCP.
+    pub tls: Option<TlsConnector>,
+    /// Returns the keys of the admin accounts. They can change while the broker runs.
+    pub admin_accounts: Box<dyn Fn() -> Vec<Credentials> + Send + Sync>,
+    /// The keys that are derived from the HTTP token.
+    pub token: Option<Credentials>,
+}
+
+/// What the tasks of all name servers share.
+pub(super) struct Shared {
+    pub broker: BrokerIdentity,
+    pub advertiser: Arc<Advertiser>,
+    /// The address that the broker listens on.
+    pub host: IpAddr,
+    /// The name servers. The next three fields know each by its index here.
+    pub addresses: Vec<String>,
+    pub topics: PublishedTopics,
+    pub connections: Connections,
+    pub statuses: Statuses,
+    pub stop: CancellationToken,
+    pub tasks: TaskTracker,
+}
+
 #[derive(Debug, thiserror::Error)]
-enum Broken {
+enum SessionError {
     #[error(transparent)]
     Connect(#[from] io::Error),
     #[error(transparent)]
@@ -46,73 +78,48 @@ enum Broken {
     Broker(#[from] crate::error::Error),
 }
 
-/// Keeps the broker registered with name server number `index`, until it stops.
-pub(super) async fn keep_registered(
-    namesrv_client: Arc<NamesrvClient>,
-    handler: Arc<CommandHandler>,
-    security: Arc<ClientSecurity>,
-    index: usize,
-) {
-    while let Some(Err(cause)) = attempt(&namesrv_client, &handler, &security, index).await {
-        namesrv_client.report(index, RegistrationStatus::Failed(cause.to_string()));
-        namesrv_client.stop.run_until_cancelled(tokio::time::sleep(RECONNECT_PAUSE)).await;
+/// The task for one name server.
+pub(super) struct Registrar {
+    pub shared: Arc<Shared>,
+    pub handler: Arc<CommandHandler>,
+    pub security: Arc<ClientSecurity>,
+    pub index: usize,
+}
+
+impl Registrar {
+    /// Runs until the broker stops.
+    pub async fn keep_registered(self) {
+        while let Err(cause) = self.run_session().await {
+            self.set_status(RegistrationStatus::Failed(cause.to_string()));
+            self.shared.stop.run_until_cancelled(tokio::time::sleep(RECONNECT_PAUSE)).await;
+        }
     }
-}
 
-/// Ends with an error, or with nothing when the broker stops.
-async fn attempt(
-    namesrv_client: &NamesrvClient,
-    handler: &Arc<CommandHandler>,
-    security: &ClientSecurity,
-    index: usize,
-) -> Option<Result<(), Broken>> {
-    let mut session = match namesrv_client
-        .stop
-        .run_until_cancelled(Session::open(namesrv_client, handler, security, index))
-        .await?
-    {
-        Ok(session) => session,
-        Err(cause) => return Some(Err(cause.into())),
-    };
-    namesrv_client.connections.set(index, Some(session.client.clone()));
-    let outcome = namesrv_client.stop.run_until_cancelled(session.run()).await;
-    namesrv_client.connections.set(index, None);
-    namesrv_client.backlog.acknowledge(index, None);
-    if let (None, Some(address)) = (&outcome, session.registered_at.take()) {
-        _ = timeout(FAREWELL_TIMEOUT, session.unregister(&address)).await;
+    /// Returns `Ok` only when the broker stops.
+    async fn run_session(&self) -> Result<(), SessionError> {
+        let Shared { stop, connections, topics, .. } = &*self.shared;
+        let Some(connected) = stop.run_until_cancelled(self.connect()).await else { return Ok(()) };
+        let mut session = connected?;
+        connections.set(self.index, Some(session.client.clone()));
+        let outcome = stop.run_until_cancelled(session.run()).await;
+        connections.set(self.index, None);
+        topics.acknowledge(self.index, None);
+        if let Some(failure) = outcome {
+            return failure;
+        }
+        if let Some(address) = session.registered_address.take() {
+            _ = timeout(UNREGISTER_TIMEOUT, session.unregister(&address)).await;
+        }
+        Ok(())
     }
-    outcome
-}
 
-struct Session<'a> {
-    namesrv_client: &'a NamesrvClient,
-    handler: &'a CommandHandler,
-    security: &'a ClientSecurity,
-    index: usize,
-    client: Client,
-    /// The credentials that the name server last accepted.
-    accepted: Option<Credentials>,
-    /// Whether the broker takes the name server's orders, if that gives any.
-    answers_to_it: Option<bool>,
-    /// This machine's end of the connection.
-    local: IpAddr,
-    version: DataVersion,
-    registered_at: Option<String>,
-}
-
-impl<'a> Session<'a> {
-    async fn open(
-        namesrv_client: &'a NamesrvClient,
-        handler: &'a Arc<CommandHandler>,
-        security: &'a ClientSecurity,
-        index: usize,
-    ) -> io::Result<Session<'a>> {
-        let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(&namesrv_client.addresses[index]))
-            .await??;
+    /// Opens a connection, and starts to execute the commands that arrive on it.
+    async fn connect(&self) -> io::Result<Session<'_>> {
+        let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(self.address())).await??;
         stream.set_nodelay(true)?;
-        let local = stream.local_addr()?.ip();
+        let local_ip = stream.local_addr()?.ip();
         let config = Config { idle_timeout: None, ..Config::default() };
-        let (client, mut orders) = match &security.tls {
+        let (client, mut commands) = match &self.security.tls {
             Some(tls) => {
                 let handshake = tls.connect(stream.peer_addr()?.ip().into(), stream);
                 let stream = timeout(CONNECT_TIMEOUT, handshake).await?.map_err(|cause| {
@@ -122,154 +129,192 @@ impl<'a> Session<'a> {
             }
             None => Client::over(stream, config),
         };
-        let (tasks, obeying) = (namesrv_client.tasks.clone(), Arc::clone(handler));
-        namesrv_client.tasks.spawn(namesrv_client.stop.clone().run_until_cancelled_owned(
-            async move {
-                while let Some(order) = orders.recv().await {
-                    tasks.spawn(Arc::clone(&obeying).execute(order));
-                }
-            },
-        ));
+        let tasks = self.shared.tasks.clone();
+        let handler = Arc::clone(&self.handler);
+        self.shared.tasks.spawn(self.shared.stop.clone().run_until_cancelled_owned(async move {
+            while let Some(command) = commands.recv().await {
+                tasks.spawn(Arc::clone(&handler).execute(command));
+            }
+        }));
         let Timestamp(timestamp) = Timestamp::by_system_clock();
         Ok(Session {
-            namesrv_client,
-            handler,
-            security,
-            index,
-            accepted: None,
-            answers_to_it: None,
+            registrar: self,
             client: client.with_timeout(CALL_TIMEOUT),
-            local,
-            version: DataVersion { timestamp, ..DataVersion::default() },
-            registered_at: None,
+            accepted_credentials: None,
+            commands: Commands::NotSent,
+            local_ip,
+            data_version: DataVersion { timestamp, ..DataVersion::default() },
+            registered_address: None,
         })
     }
 
-    async fn run(&mut self) -> Result<(), Broken> {
-        let (namesrv_client, index) = (self.namesrv_client, self.index);
-        self.send_changes(namesrv_client.backlog.begin(index)).await?;
-        namesrv_client.report(
-            index,
-            RegistrationStatus::Registered { governs: self.answers_to_it == Some(true) },
-        );
-        if namesrv_client.is_ungoverned() {
-            self.handler.broker.own_policy()?;
+    fn address(&self) -> &str {
+        &self.shared.addresses[self.index]
+    }
+
+    fn set_status(&self, status: RegistrationStatus) {
+        self.shared.statuses.set(self.index, self.address(), status);
+    }
+}
+
+/// One connection to the name server.
+struct Session<'a> {
+    registrar: &'a Registrar,
+    client: Client,
+    /// The credentials that the name server accepted last. They are tried first.
+    accepted_credentials: Option<Credentials>,
+    commands: Commands,
+    /// This machine's end of the connection.
+    local_ip: IpAddr,
+    data_version: DataVersion,
+    registered_address: Option<String>,
+}
+
+impl Session<'_> {
+    /// Registers, and then sends every change. It ends only with an error.
+    async fn run(&mut self) -> Result<(), SessionError> {
+        let Registrar { shared, handler, index, .. } = self.registrar;
+        self.send_changes(shared.topics.take_all(*index)).await?;
+        self.registrar.set_status(RegistrationStatus::Registered(self.commands));
+        if shared.statuses.all_only_route() {
+            handler.broker.own_policy()?;
         }
-        if self.answers_to_it == Some(false) {
-            let (address, cause) = (&namesrv_client.addresses[index], CommandHandler::UNGUARDED);
-            tracing::warn!(
-                "this broker is only routed to by the name server at {address}: {cause}"
-            );
-        }
-        if namesrv_client.host.is_loopback() && !self.local.is_loopback() {
-            tracing::warn!(
-                "this broker listens on {}, where only its own machine reaches it; to serve others, start it with --host 0.0.0.0",
-                namesrv_client.host
-            );
-        }
-        let mut period = tokio::time::interval_at(Instant::now() + PERIOD, PERIOD);
+        self.warn_of_mistakes();
+        let mut period =
+            tokio::time::interval_at(Instant::now() + REGISTER_PERIOD, REGISTER_PERIOD);
         loop {
             tokio::select! {
-                batch = namesrv_client.backlog.next(index) => self.send_changes(batch).await?,
-                _ = period.tick() => self.register(&namesrv_client.backlog.all(), false).await?,
+                batch = shared.topics.take_changes(*index) => self.send_changes(batch).await?,
+                _ = period.tick() => self.register(&shared.topics.all(), false).await?,
                 _ = self.client.closed() => return Err(CallError::Closed.into()),
             }
         }
     }
 
-    async fn send_changes(&mut self, Batch { mut topics, change }: Batch) -> Result<(), Broken> {
+    fn warn_of_mistakes(&self) {
+        if self.commands == Commands::Refused {
+            tracing::warn!(
+                "this broker is only routed to by the name server at {}: {UNGUARDED_NAME_SERVER}",
+                self.registrar.address()
+            );
+        }
+        let host = self.registrar.shared.host;
+        if host.is_loopback() && !self.local_ip.is_loopback() {
+            tracing::warn!(
+                "this broker listens on {host}, where only its own machine reaches it; to serve others, start it with --host 0.0.0.0"
+            );
+        }
+    }
+
+    async fn send_changes(
+        &mut self,
+        Batch { mut topics, change }: Batch,
+    ) -> Result<(), SessionError> {
+        let Registrar { shared, index, .. } = self.registrar;
         match self.register(&topics, true).await {
-            // The name server has dropped this broker, for its silence or along with a namesake.
-            // Connecting anew would lose the answer to the order that made the change.
-            Err(Broken::Call(CallError::Refused {
-                code: ResponseCode::ILLEGAL_OPERATION, ..
+            // The name server has removed this broker: its heartbeat timed out, or another broker
+            // of the same name has left. It now needs all topics. They are sent on this connection,
+            // because the command that made the change must still be answered on it.
+            Err(SessionError::Call(CallError::Refused {
+                code: ResponseCode::ILLEGAL_OPERATION,
+                ..
             })) => {
-                topics.extend(self.namesrv_client.backlog.all());
+                topics.extend(shared.topics.all());
                 self.register(&topics, true).await?;
             }
             outcome => outcome?,
         }
-        self.namesrv_client.backlog.acknowledge(self.index, Some(change));
+        shared.topics.acknowledge(*index, Some(change));
         Ok(())
     }
 
-    /// A name server replaces the topics that it knows only under a new version. So a mere renewal
-    /// leaves a wiped write permission wiped.
-    async fn register(&mut self, topics: &Topics, changed: bool) -> Result<(), Broken> {
+    /// The data version goes up only if the topics have `changed`. A name server replaces known
+    /// topics only for a new version, so a periodic registration does not undo `wipeWritePerm`.
+    async fn register(&mut self, topics: &Topics, changed: bool) -> Result<(), SessionError> {
         if topics.is_empty() {
             return Ok(());
         }
-        let NamesrvClient { broker, .. } = self.namesrv_client;
-        let lanes = self.lanes();
+        let broker = &self.registrar.shared.broker;
+        let lanes = self.lane_addresses();
         let address =
-            lanes[&Lane::NORMAL].clone().resolve(LocalEndpoint::At(self.local)).to_string();
+            lanes[&Lane::NORMAL].clone().resolve(LocalEndpoint::At(self.local_ip)).to_string();
         let lanes = [(LANES_FIELD, serde_json::to_string(&lanes)?)];
         for topics in Vec::from_iter(topics).chunks(TOPICS_PER_REQUEST) {
-            self.version.counter += i64::from(changed);
-            let body = serde_json::to_vec(&registration(self.version, topics))?;
+            if changed {
+                self.data_version.counter += 1;
+            }
+            let body = serde_json::to_vec(&registration(self.data_version, topics))?;
             let header = RegisterBrokerRequest {
                 cluster_name: &broker.cluster,
                 broker_name: &broker.name,
                 broker_addr: &address,
                 broker_id: broker.id.cast_signed(),
-                // Apache insists on one, though no replica can copy from it.
+                // Apache's name server requires this field. No replica can copy from the address.
                 ha_server_addr: &address,
                 body_crc32: body_crc32(&body),
                 ..RegisterBrokerRequest::default()
             };
             let request = Request::new(RequestCode::REGISTER_BROKER).fields((header, &lanes));
             let reply = self.call(request.body(&body)).await?;
-            self.answers_to_it = self.handler.answers_to(&reply);
+            self.commands = self.registrar.handler.commands_of(&reply);
         }
-        // Apache would take the closing of this connection for the end of the old address only.
-        match self.registered_at.replace(address.clone()) {
+        // Apache's name server removes only one address when a connection closes. So if the address
+        // has changed, the old one is unregistered now.
+        match self.registered_address.replace(address.clone()) {
             Some(old) if old != address => Ok(self.unregister(&old).await?),
             _ => Ok(()),
         }
     }
 
-    /// A broker that listens on one address can be reached only there.
-    fn lanes(&self) -> BTreeMap<Lane, BrokerAddress> {
-        let NamesrvClient { advertiser, host, .. } = self.namesrv_client;
+    fn lane_addresses(&self) -> BTreeMap<Lane, BrokerAddress> {
+        let Shared { advertiser, host, .. } = &*self.registrar.shared;
         let mut lanes = advertiser.addresses();
-        for place in lanes.values_mut().filter(|_| !host.is_unspecified()) {
-            place.host.get_or_insert_with(|| host.to_string());
+        // A broker that listens on one address can be reached only there.
+        if !host.is_unspecified() {
+            for address in lanes.values_mut() {
+                address.host.get_or_insert_with(|| host.to_string());
+            }
         }
         lanes
     }
 
     async fn unregister(&mut self, address: &str) -> Result<(), CallError> {
-        let NamesrvClient { broker, .. } = self.namesrv_client;
+        let broker = &self.registrar.shared.broker;
         let request = Request::new(RequestCode::UNREGISTER_BROKER).fields(BrokerRequest {
             cluster_name: &broker.cluster,
             broker_name: &broker.name,
             broker_addr: address,
             broker_id: Some(broker.id.cast_signed()),
         });
-        self.call(request).await.map(drop)
+        self.call(request).await?;
+        Ok(())
     }
 
-    /// Makes a request that must succeed. Which secret a name server wants shows only by trying.
+    /// Makes a request that must succeed. A name server does not say which credentials it wants, so
+    /// they are tried one after another. With none, the request is not signed.
     async fn call(
         &mut self,
         request: Request<impl ToFields + Clone, impl Body + Clone>,
     ) -> Result<Command<'static>, CallError> {
-        let mut candidates = self
-            .accepted
-            .take()
-            .into_iter()
-            .chain((self.security.admin_accounts)())
-            .chain(self.security.token.clone())
-            .peekable();
-        while let Some(credentials) = candidates.next() {
+        let security = &self.registrar.security;
+        let mut candidates = Vec::from_iter(self.accepted_credentials.take());
+        candidates.extend((security.admin_accounts)());
+        candidates.extend(security.token.clone());
+
+        let mut refusal = None;
+        for credentials in candidates {
             let reply =
                 self.client.with_credentials(credentials.clone()).call(request.clone()).await?;
-            if reply.status() != ResponseCode::NO_PERMISSION || candidates.peek().is_none() {
-                self.accepted = Some(credentials);
+            if reply.status() != ResponseCode::NO_PERMISSION {
+                self.accepted_credentials = Some(credentials);
                 return reply.success();
             }
+            refusal = Some(reply);
         }
-        self.client.call(request).await?.success()
+        match refusal {
+            Some(refusal) => refusal.success(),
+            None => self.client.call(request).await?.success(),
+        }
     }
 }
 

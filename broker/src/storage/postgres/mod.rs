@@ -1,7 +1,7 @@
 //! The gray policy in a PostgreSQL database that several name servers share.
 //!
-//! It is one row with a version, replaced only by whoever has seen that version. No statement is
-//! prepared and none listens, so a pooler in transaction mode will do.
+//! The policy is one row with a version, and is replaced only if that version has not changed.
+//! There are no named prepared statements and no `LISTEN`, so a pooler in transaction mode works.
 
 mod url;
 
@@ -14,14 +14,15 @@ use tokio_postgres::types::Type;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::url::DatabaseUrl;
-use crate::storage::{FlagStore, MetadataError, StoreResult, VersionedPolicy};
+use super::flag_store::{FlagStore, StoreResult, VersionedPolicy};
+use super::metadata::MetadataError;
 
-/// How long the database may take over one use, connecting included.
+/// The timeout for one read or write, including the time to connect.
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// The version of the table and of the JSON in it.
 const FORMAT: i32 = 1;
 
-/// Two name servers may start at once, and `IF NOT EXISTS` alone lets one of them fail.
+/// It takes a lock, because `IF NOT EXISTS` can fail when two name servers start at the same time.
 const CREATE: &str = "
     BEGIN;
     SELECT pg_advisory_xact_lock(hashtext('graymq_policy'));
@@ -32,7 +33,7 @@ const CREATE: &str = "
         policy text NOT NULL
     );
     COMMIT";
-/// Asked first, so that an account which may not create tables can use one that exists.
+/// This runs first, so that an account which may not create tables can use an existing one.
 const EXISTS: &str = "SELECT to_regclass('graymq_policy') IS NOT NULL";
 const READ: &str =
     "SELECT format, version, CASE WHEN version <> $1 THEN policy END FROM graymq_policy";
@@ -41,7 +42,7 @@ const REPLACE: &str = "
     ON CONFLICT (only_row) DO UPDATE SET format = $1, version = $2, policy = $3
     WHERE stored.version = $4";
 
-type Fault = Box<dyn Error + Send + Sync>;
+type BoxError = Box<dyn Error + Send + Sync>;
 
 struct Connection {
     client: Client,
@@ -59,7 +60,7 @@ impl Postgres {
         Postgres { url, connection: Mutex::default() }
     }
 
-    async fn connect(&self) -> Result<Connection, Fault> {
+    async fn connect(&self) -> Result<Connection, BoxError> {
         let (client, driver) = self.url.config.connect(self.url.tls.clone()).await?;
         let connection =
             Connection { client, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) };
@@ -69,36 +70,43 @@ impl Postgres {
         Ok(connection)
     }
 
-    /// Lends the connection to `work`, which hands it back unless it fails.
-    async fn with<T, F>(&self, work: impl FnOnce(Connection) -> F) -> Result<T, MetadataError>
+    /// Runs `work` on the connection. It returns the connection for the next use, unless it fails.
+    async fn with_connection<T, F>(
+        &self,
+        work: impl FnOnce(Connection) -> F,
+    ) -> Result<T, MetadataError>
     where
-        F: Future<Output = Result<(Connection, T), Fault>>,
+        F: Future<Output = Result<(Connection, T), BoxError>>,
     {
         let mut slot = self.connection.lock().await;
-        let open = slot.take().filter(|connection| !connection.client.is_closed());
         let attempt = async {
-            match open {
-                Some(connection) => work(connection).await,
-                None => work(self.connect().await?).await,
+            match slot.take() {
+                Some(connection) if !connection.client.is_closed() => work(connection).await,
+                _ => work(self.connect().await?).await,
             }
         };
-        let silent = |_| Err(format!("no answer within {} s", TIMEOUT.as_secs()).into());
-        let outcome = tokio::time::timeout(TIMEOUT, attempt).await.unwrap_or_else(silent);
-        let (connection, value) = outcome.map_err(|fault| {
-            // The driver's own text is only "db error" or the like.
-            let causes =
-                std::iter::successors(Some(&*fault as &dyn Error), |&error| error.source());
-            let causes: Vec<_> = causes.map(ToString::to_string).collect();
-            MetadataError::FlagStore(format!("{}: {}", self.url, causes.join(": ")))
-        })?;
-        *slot = Some(connection);
-        Ok(value)
+        let cause = match tokio::time::timeout(TIMEOUT, attempt).await {
+            Ok(Ok((connection, value))) => {
+                *slot = Some(connection);
+                return Ok(value);
+            }
+            Ok(Err(error)) => with_sources(&*error),
+            Err(_) => format!("no answer within {} s", TIMEOUT.as_secs()),
+        };
+        Err(MetadataError::FlagStore(format!("{}: {cause}", self.url)))
     }
 }
 
-async fn read(client: &Client, known: u64) -> Result<Option<VersionedPolicy>, Fault> {
+/// The text of an error and of its sources. The driver's own text is often only "db error".
+fn with_sources(error: &dyn Error) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+async fn read(client: &Client, known: u64) -> Result<Option<VersionedPolicy>, BoxError> {
     let Some(row) = client.query_typed_opt(READ, &[(&i64::try_from(known)?, Type::INT8)]).await?
     else {
+        // An empty table holds the default policy, whose version is 0.
         return Ok((known != 0).then(VersionedPolicy::default));
     };
     let format: i32 = row.try_get(0)?;
@@ -108,12 +116,14 @@ async fn read(client: &Client, known: u64) -> Result<Option<VersionedPolicy>, Fa
         ).into());
     }
     let version = row.try_get::<_, i64>(1)?.try_into()?;
-    let policy = row.try_get::<_, Option<&str>>(2)?.map(serde_json::from_str).transpose()?;
-    Ok(policy.map(|policy| VersionedPolicy { version, policy }))
+    // The query leaves the policy out if its version is the known one.
+    let Some(json) = row.try_get::<_, Option<&str>>(2)? else { return Ok(None) };
+    Ok(Some(VersionedPolicy { version, policy: serde_json::from_str(json)? }))
 }
 
-async fn replace(client: &Client, old: u64, new: &VersionedPolicy) -> Result<bool, Fault> {
-    let (old, version) = (i64::try_from(old)?, i64::try_from(new.version)?);
+async fn replace(client: &Client, old: u64, new: &VersionedPolicy) -> Result<bool, BoxError> {
+    let old = i64::try_from(old)?;
+    let version = i64::try_from(new.version)?;
     let policy = serde_json::to_string(&new.policy)?;
     let rows = client
         .execute_typed(
@@ -135,13 +145,13 @@ impl FlagStore for Postgres {
     }
 
     fn read(&self, known: u64) -> StoreResult<'_, Option<VersionedPolicy>> {
-        Box::pin(self.with(move |connection| async move {
+        Box::pin(self.with_connection(move |connection| async move {
             read(&connection.client, known).await.map(|read| (connection, read))
         }))
     }
 
     fn replace<'a>(&'a self, old: u64, new: &'a VersionedPolicy) -> StoreResult<'a, bool> {
-        Box::pin(self.with(move |connection| async move {
+        Box::pin(self.with_connection(move |connection| async move {
             replace(&connection.client, old, new).await.map(|replaced| (connection, replaced))
         }))
     }

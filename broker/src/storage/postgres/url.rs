@@ -1,4 +1,4 @@
-//! The URL of `--flag-store`. No error and no text form of it holds the password.
+//! The URL of `--flag-store`. Its errors and its `Display` never show the password.
 
 use std::error::Error;
 use std::fmt;
@@ -29,7 +29,7 @@ impl FromStr for DatabaseUrl {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err("expected postgres://USER:PASSWORD@HOST:PORT/DATABASE".to_owned());
         }
-        // The rest of such a password would be taken for the host, and logged.
+        // If a password has an unescaped @, its second part would be read as the host, and logged.
         if url.matches('@').count() > 1 {
             return Err("the URL has more than one @; write that of a password as %40".to_owned());
         }
@@ -37,11 +37,14 @@ impl FromStr for DatabaseUrl {
         if url[..host_at].split_once('?').is_some_and(|(_, query)| query.contains('=')) {
             return Err("write an @ in a parameter as %40, and a ? in a password as %3F".to_owned());
         }
-        let (base, query) =
-            url.split_at(url[host_at..].find('?').map_or(url.len(), |at| host_at + at));
+        let query_at = url[host_at..].find('?').map_or(url.len(), |at| host_at + at);
+        let (base, query) = url.split_at(query_at);
 
-        // The driver knows neither the modes that verify nor where their certificates are.
-        let (mut mode, mut roots, mut others) = ("prefer", None, Vec::new());
+        // The driver supports neither the `verify-` modes nor `sslrootcert`, so they are handled
+        // here.
+        let mut mode = "prefer";
+        let mut roots = None;
+        let mut others = Vec::new();
         for pair in query.trim_start_matches('?').split('&').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=') {
                 Some(("sslmode", value)) => mode = value,
@@ -59,7 +62,7 @@ impl FromStr for DatabaseUrl {
         if config.get_hosts().is_empty() {
             return Err("the URL names no host".to_owned());
         }
-        // As in libpq, `require` checks the issuer if it is told of one.
+        // As in libpq, `require` checks the issuer if `sslrootcert` is given.
         let (mode, check) = match (mode, roots) {
             ("disable", _) => (SslMode::Disable, ServerCheck::Nothing),
             ("allow" | "prefer", _) => (SslMode::Prefer, ServerCheck::Nothing),
@@ -85,7 +88,7 @@ impl FromStr for DatabaseUrl {
         if config.get_application_name().is_none() {
             config.application_name("graymq");
         }
-        let tls = check.client().map_err(|cause| cause.to_string())?.with_no_client_auth();
+        let tls = check.client_builder().map_err(|cause| cause.to_string())?.with_no_client_auth();
         Ok(DatabaseUrl { config, tls: MakeRustlsConnect::new(tls) })
     }
 }
@@ -94,10 +97,11 @@ fn issuers(file: &Path) -> Result<RootCertStore, String> {
     let certificates = pem::certificates(file)
         .map_err(|cause| format!("cannot use sslrootcert {file:?}: {cause}"))?;
     let mut roots = RootCertStore::empty();
-    match roots.add_parsable_certificates(certificates) {
-        (0, _) => Err(format!("sslrootcert {file:?} holds no usable certificate")),
-        _ => Ok(roots),
+    let (added, _ignored) = roots.add_parsable_certificates(certificates);
+    if added == 0 {
+        return Err(format!("sslrootcert {file:?} holds no usable certificate"));
     }
+    Ok(roots)
 }
 
 impl fmt::Display for DatabaseUrl {

@@ -1,44 +1,33 @@
-//! The name server's ports: the table of its requests, and what each connection remembers.
+//! The name server's ports: which handler gets each request.
 
 mod registration;
 mod routes;
 mod tools;
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use graymq_remoting::connection::{Config, Connection, Peer};
-use graymq_remoting::signature::Credentials;
+use graymq_remoting::connection::{Config, Connection};
 use graymq_remoting::{Command, RequestCode};
 
+pub(crate) use self::registration::RegistrationRules;
+use self::registration::{Caller, Registrations};
+use self::routes::RouteQueries;
+use self::tools::AdminRequests;
 use super::answer::{Answer, Handled};
 use super::failure::Failure;
 use super::faults::Injector;
 use super::guard::Service;
 use super::transport::Transport;
-use crate::admin::Cluster;
 use crate::core::{Faults, Requests};
+use crate::front::Accepted;
 use crate::front::once::LoggedOnce;
-use crate::front::{Accepted, ContainerNetwork};
 use crate::model::Lane;
 use crate::namesrv::{ClientView, ConnectionId, NameServer};
 
-/// How often silent brokers are looked for.
+/// How often brokers are checked for heartbeat timeouts.
 const EXPIRY_SCAN: Duration = Duration::from_secs(1);
-
-/// What becomes of brokers that register from other processes.
-pub(crate) struct RegistrationRules {
-    /// What their registrations must be signed with, where access control does not see to that.
-    pub credentials: Option<Credentials>,
-    /// What graymq's brokers then belong to. A name server beside a broker only routes to them.
-    pub cluster: Option<Arc<Cluster>>,
-    /// Whether it takes a secret to operate the cluster.
-    pub guarded: bool,
-    /// Tells the brokers in containers beside this one from those on other machines.
-    pub network: Arc<ContainerNetwork>,
-}
 
 pub(crate) struct NameServerFront {
     rules: RegistrationRules,
@@ -46,7 +35,7 @@ pub(crate) struct NameServerFront {
     transport: Arc<Transport>,
     injector: Injector,
     refused_routes: LoggedOnce,
-    links: AtomicU64,
+    next_connection: AtomicU64,
 }
 
 impl NameServerFront {
@@ -62,42 +51,48 @@ impl NameServerFront {
             transport,
             injector: Injector::new(faults),
             refused_routes: LoggedOnce::default(),
-            links: AtomicU64::default(),
+            next_connection: AtomicU64::default(),
         })
     }
 
     /// Serves a connection to the name server port of `lane`.
     pub async fn serve(self: Arc<Self>, accepted: Accepted, lane: Lane) {
-        let from = ClientView { lane, local_endpoint: accepted.local_endpoint };
         let connection = Connection::new(Config::default());
-        let mut link = self.link(from, accepted.client.ip(), connection.peer());
+        let caller = Caller {
+            ip: accepted.client.ip(),
+            view: ClientView { lane, local_endpoint: accepted.local_endpoint },
+            peer: connection.peer(),
+        };
+        let mut processor = self.processor(caller.clone());
         let handle = |request: &Command<'_>, answer: &mut Answer<'_>| {
             let Some(effect) = self.injector.strike(request, &[Requests::Route]) else {
-                return link.handle(request, answer);
+                return processor.handle(request, answer);
             };
-            let (front, from, client) = (Arc::clone(&self), link.from.clone(), link.client);
-            let peer = link.peer.clone();
+            // A delayed request is handled later, so it needs a processor of its own.
+            let front = Arc::clone(&self);
+            let caller = caller.clone();
             self.injector.inflict(effect, request, answer, move |request, answer| {
-                front.link(from, client, peer).handle(request, answer)
+                front.processor(caller).handle(request, answer)
             })
         };
         self.transport.run(Service::NameServer, connection, accepted, handle).await;
     }
 
-    fn link(&self, from: ClientView, client: IpAddr, peer: Peer) -> NamesrvProcessor<'_> {
-        let id = ConnectionId(self.links.fetch_add(1, Ordering::Relaxed));
+    fn processor(&self, caller: Caller) -> NamesrvProcessor<'_> {
+        let name_server = &*self.name_server;
+        let connection = ConnectionId(self.next_connection.fetch_add(1, Ordering::Relaxed));
         NamesrvProcessor {
-            front: self,
-            name_server: &self.name_server,
-            id,
-            from,
-            client,
-            peer,
-            has_registered: false,
+            routes: RouteQueries {
+                name_server,
+                view: caller.view.clone(),
+                refused_routes: &self.refused_routes,
+            },
+            registrations: Registrations::new(name_server, &self.rules, caller, connection),
+            tools: AdminRequests { name_server },
         }
     }
 
-    /// Removes the brokers that have fallen silent, for as long as it is polled.
+    /// Keeps removing the brokers whose heartbeats have timed out. It never returns.
     pub async fn expire_brokers(self: Arc<Self>) {
         loop {
             tokio::time::sleep(EXPIRY_SCAN).await;
@@ -106,54 +101,43 @@ impl NameServerFront {
     }
 }
 
-/// One connection.
+/// Handles the requests of one connection.
 struct NamesrvProcessor<'a> {
-    front: &'a NameServerFront,
-    name_server: &'a NameServer,
-    id: ConnectionId,
-    from: ClientView,
-    client: IpAddr,
-    peer: Peer,
-    has_registered: bool,
+    routes: RouteQueries<'a>,
+    registrations: Registrations<'a>,
+    tools: AdminRequests<'a>,
 }
 
 impl NamesrvProcessor<'_> {
     fn handle(&mut self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+        let NamesrvProcessor { routes, registrations, tools } = self;
         match request.code() {
-            RequestCode::GET_ROUTEINFO_BY_TOPIC => self.route(request, answer),
-            RequestCode::GET_BROKER_CLUSTER_INFO => self.cluster_info(answer),
-            RequestCode::GET_BROKER_MEMBER_GROUP => self.member_group(request, answer),
-            RequestCode::GET_ALL_TOPIC_LIST_FROM_NAMESERVER => self.topics(answer, |_, _| true),
-            RequestCode::GET_TOPICS_BY_CLUSTER => self.cluster_topics(request, answer),
-            RequestCode::GET_SYSTEM_TOPIC_LIST_FROM_NS => self.system_topics(answer),
+            RequestCode::GET_ROUTEINFO_BY_TOPIC => routes.route(request, answer),
+            RequestCode::GET_BROKER_CLUSTER_INFO => routes.cluster_info(answer),
+            RequestCode::GET_BROKER_MEMBER_GROUP => routes.member_group(request, answer),
+            RequestCode::GET_ALL_TOPIC_LIST_FROM_NAMESERVER => routes.topics(answer, |_, _| true),
+            RequestCode::GET_TOPICS_BY_CLUSTER => routes.cluster_topics(request, answer),
+            RequestCode::GET_SYSTEM_TOPIC_LIST_FROM_NS => routes.system_topics(answer),
             code @ (RequestCode::GET_UNIT_TOPIC_LIST
             | RequestCode::GET_HAS_UNIT_SUB_TOPIC_LIST
-            | RequestCode::GET_HAS_UNIT_SUB_UNUNIT_TOPIC_LIST) => self.unit_topics(code, answer),
+            | RequestCode::GET_HAS_UNIT_SUB_UNUNIT_TOPIC_LIST) => routes.unit_topics(code, answer),
 
-            RequestCode::REGISTER_BROKER => self.register(request, answer),
-            RequestCode::UNREGISTER_BROKER => self.unregister(request, answer),
-            RequestCode::QUERY_DATA_VERSION => self.compare_revision(request, answer),
-            RequestCode::BROKER_HEARTBEAT => self.heartbeat(request, answer),
+            RequestCode::REGISTER_BROKER => registrations.register(request, answer),
+            RequestCode::UNREGISTER_BROKER => registrations.unregister(request, answer),
+            RequestCode::QUERY_DATA_VERSION => registrations.query_data_version(request, answer),
+            RequestCode::BROKER_HEARTBEAT => registrations.heartbeat(request, answer),
 
-            RequestCode::REGISTER_TOPIC_IN_NAMESRV => self.put_route(request, answer),
-            RequestCode::DELETE_TOPIC_IN_NAMESRV => self.delete_route(request, answer),
-            RequestCode::WIPE_WRITE_PERM_OF_BROKER => self.wipe_writes(request, answer),
-            RequestCode::ADD_WRITE_PERM_OF_BROKER => self.restore_writes(request, answer),
-            RequestCode::PUT_KV_CONFIG => self.put_value(request, answer),
-            RequestCode::GET_KV_CONFIG => self.value(request, answer),
-            RequestCode::DELETE_KV_CONFIG => self.delete_value(request, answer),
-            RequestCode::GET_KVLIST_BY_NAMESPACE => self.values(request, answer),
-            RequestCode::GET_NAMESRV_CONFIG => self.settings(answer),
-            RequestCode::UPDATE_NAMESRV_CONFIG => self.update_settings(request, answer),
+            RequestCode::REGISTER_TOPIC_IN_NAMESRV => tools.put_route(request, answer),
+            RequestCode::DELETE_TOPIC_IN_NAMESRV => tools.delete_route(request, answer),
+            RequestCode::WIPE_WRITE_PERM_OF_BROKER => tools.wipe_writes(request, answer),
+            RequestCode::ADD_WRITE_PERM_OF_BROKER => tools.restore_writes(request, answer),
+            RequestCode::PUT_KV_CONFIG => tools.put_value(request, answer),
+            RequestCode::GET_KV_CONFIG => tools.value(request, answer),
+            RequestCode::DELETE_KV_CONFIG => tools.delete_value(request, answer),
+            RequestCode::GET_KVLIST_BY_NAMESPACE => tools.values(request, answer),
+            RequestCode::GET_NAMESRV_CONFIG => tools.settings(answer),
+            RequestCode::UPDATE_NAMESRV_CONFIG => tools.update_settings(request, answer),
             code => Err(Failure::unsupported(code, "name server")),
-        }
-    }
-}
-
-impl Drop for NamesrvProcessor<'_> {
-    fn drop(&mut self) {
-        if self.has_registered {
-            self.name_server.routes.disconnect(self.id);
         }
     }
 }

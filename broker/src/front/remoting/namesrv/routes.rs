@@ -1,4 +1,4 @@
-//! What a name server is asked: routes, and lists of brokers and topics.
+//! Queries for routes, and for lists of brokers and topics.
 
 use std::collections::BTreeSet;
 
@@ -9,22 +9,28 @@ use graymq_remoting::messages::{
 };
 use graymq_remoting::{Command, Reply, RequestCode, ResponseCode};
 
-use super::NamesrvProcessor;
 use crate::error::Error;
+use crate::front::once::LoggedOnce;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::Failure;
 use crate::model::TopicName;
-use crate::namesrv::BrokerView;
+use crate::namesrv::{BrokerView, ClientView, NameServer};
 use crate::route::TopicQueues;
 
-impl NamesrvProcessor<'_> {
-    pub(super) fn route(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+pub(super) struct RouteQueries<'a> {
+    pub name_server: &'a NameServer,
+    pub view: ClientView,
+    pub refused_routes: &'a LoggedOnce,
+}
+
+impl RouteQueries<'_> {
+    pub fn route(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let header: RouteRequest = request.header()?;
         let mut route = TopicRoute {
-            order_topic_conf: self.name_server.fixed_order(header.topic),
+            order_topic_conf: self.name_server.order_topic_conf(header.topic),
             ..TopicRoute::default()
         };
-        for (broker, queues) in self.name_server.routes.route(header.topic, &self.from) {
+        for (broker, queues) in self.name_server.routes.route(header.topic, &self.view) {
             route.queue_datas.push(QueueData {
                 broker_name: broker.name.clone(),
                 perm: queues.permission,
@@ -51,7 +57,7 @@ impl NamesrvProcessor<'_> {
         };
         // Every new group asks for its retry topic before the heartbeat that creates it.
         let expected = topic.is_retry() || topic.is_dead_letter();
-        if !expected && self.front.refused_routes.should_log(&topic) {
+        if !expected && self.refused_routes.should_log(&topic) {
             if self.brokers().is_empty() {
                 tracing::info!(
                     "topic {topic} has no route, as no broker has registered; start one with `graymq broker -n ADDR`"
@@ -70,10 +76,10 @@ impl NamesrvProcessor<'_> {
     }
 
     fn brokers(&self) -> Vec<BrokerView> {
-        self.name_server.routes.brokers(&self.from)
+        self.name_server.routes.brokers(&self.view)
     }
 
-    pub(super) fn cluster_info(&self, answer: &mut Answer<'_>) -> Handled {
+    pub fn cluster_info(&self, answer: &mut Answer<'_>) -> Handled {
         let mut info = ClusterInfo::default();
         for broker in self.brokers() {
             let names = info.cluster_addr_table.entry(broker.cluster.clone()).or_default();
@@ -83,7 +89,7 @@ impl NamesrvProcessor<'_> {
         answer.send(Reply::success().json(info))
     }
 
-    pub(super) fn member_group(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+    pub fn member_group(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let MemberGroupRequest { cluster_name, broker_name } = request.header()?;
         let found = self.brokers().into_iter().find(|broker| broker.name == broker_name);
         let broker_member_group = broker_data(BrokerView {
@@ -94,7 +100,7 @@ impl NamesrvProcessor<'_> {
         answer.send(Reply::success().json(MemberGroup { broker_member_group }))
     }
 
-    pub(super) fn topics(
+    pub fn topics(
         &self,
         answer: &mut Answer<'_>,
         chosen: impl Fn(&str, TopicQueues) -> bool,
@@ -103,13 +109,13 @@ impl NamesrvProcessor<'_> {
         answer.send(Reply::success().json(TopicList { broker_addr: None, topic_list }))
     }
 
-    pub(super) fn cluster_topics(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+    pub fn cluster_topics(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let header: ClusterTopicsRequest = request.header()?;
         self.topics(answer, |cluster, _| cluster == header.cluster)
     }
 
     /// Lists topics by the bits that Apache's unit mode sets in their flags.
-    pub(super) fn unit_topics(&self, code: RequestCode, answer: &mut Answer<'_>) -> Handled {
+    pub fn unit_topics(&self, code: RequestCode, answer: &mut Answer<'_>) -> Handled {
         const UNIT: i32 = 1;
         const UNIT_SUBSCRIBER: i32 = 2;
         let (mask, wanted) = match code {
@@ -120,8 +126,9 @@ impl NamesrvProcessor<'_> {
         self.topics(answer, |_, queues| queues.sys_flag & mask == wanted)
     }
 
-    /// The topics named after clusters and brokers, and a broker to ask for the rest.
-    pub(super) fn system_topics(&self, answer: &mut Answer<'_>) -> Handled {
+    /// Lists the topics that are named after clusters and brokers. The reply also names a broker,
+    /// which the tool asks for the other system topics.
+    pub fn system_topics(&self, answer: &mut Answer<'_>) -> Handled {
         let brokers = self.brokers();
         let broker_addr =
             brokers.iter().find_map(|broker| broker.addresses.values().next().cloned());

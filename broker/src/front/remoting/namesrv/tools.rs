@@ -1,4 +1,4 @@
-//! What admin tools change in a name server: routes, write permission, stored values and settings.
+//! The requests of Apache's admin tools: routes, write permission, KV config and settings.
 
 use graymq_remoting::messages::{
     AddWritePermReply, DeleteRouteRequest, KvListRequest, KvReply, KvRequest, KvTable,
@@ -6,17 +6,21 @@ use graymq_remoting::messages::{
 };
 use graymq_remoting::{Command, Reply, ResponseCode};
 
-use super::NamesrvProcessor;
 use crate::config;
 use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::Failure;
 use crate::front::remoting::java_properties;
 use crate::model::excerpt;
+use crate::namesrv::NameServer;
 use crate::route::TopicQueues;
 
-impl NamesrvProcessor<'_> {
-    pub(super) fn put_route(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+pub(super) struct AdminRequests<'a> {
+    pub name_server: &'a NameServer,
+}
+
+impl AdminRequests<'_> {
+    pub fn put_route(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let TopicRequest { topic } = request.header()?;
         let TopicRoute { queue_datas, .. } = request.json()?;
         let queues = queue_datas.into_iter().map(|data| {
@@ -32,18 +36,18 @@ impl NamesrvProcessor<'_> {
         answer.done()
     }
 
-    pub(super) fn delete_route(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+    pub fn delete_route(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let DeleteRouteRequest { topic, cluster_name } = request.header()?;
         self.name_server.routes.delete_topic(topic, cluster_name.filter(|name| !name.is_empty()));
         answer.done()
     }
 
-    pub(super) fn wipe_writes(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+    pub fn wipe_writes(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let topic_count = self.allow_writes(request, false)?;
         answer.send(Reply::success().fields(WipeWritePermReply { topic_count }))
     }
 
-    pub(super) fn restore_writes(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+    pub fn restore_writes(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let topic_count = self.allow_writes(request, true)?;
         answer.send(Reply::success().fields(AddWritePermReply { topic_count }))
     }
@@ -54,13 +58,13 @@ impl NamesrvProcessor<'_> {
         Ok(topics.try_into().unwrap_or(i32::MAX))
     }
 
-    pub(super) fn put_value(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+    pub fn put_value(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let PutKvRequest { namespace, key, value } = request.header()?;
         self.name_server.key_values.put(namespace, key, value)?;
         answer.done()
     }
 
-    pub(super) fn value(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+    pub fn value(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let KvRequest { namespace, key } = request.header()?;
         let value = self.name_server.key_values.get(namespace, key).ok_or_else(|| {
             let cause =
@@ -70,13 +74,13 @@ impl NamesrvProcessor<'_> {
         answer.send(Reply::success().fields(KvReply { value: &value }))
     }
 
-    pub(super) fn delete_value(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+    pub fn delete_value(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let KvRequest { namespace, key } = request.header()?;
         self.name_server.key_values.delete(namespace, key)?;
         answer.done()
     }
 
-    pub(super) fn values(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+    pub fn values(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let KvListRequest { namespace } = request.header()?;
         let table = self.name_server.key_values.list(namespace);
         if table.is_empty() {
@@ -86,15 +90,11 @@ impl NamesrvProcessor<'_> {
         answer.send(Reply::success().json(KvTable { table }))
     }
 
-    pub(super) fn settings(&self, answer: &mut Answer<'_>) -> Handled {
+    pub fn settings(&self, answer: &mut Answer<'_>) -> Handled {
         answer.send(Reply::success().body(java_properties::to_text(self.name_server.settings())))
     }
 
-    pub(super) fn update_settings(
-        &self,
-        request: &Command<'_>,
-        answer: &mut Answer<'_>,
-    ) -> Handled {
+    pub fn update_settings(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         Error::check_limit(
             "bytes of settings",
             request.body.len(),

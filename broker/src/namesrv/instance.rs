@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::config::Settings;
 use crate::error::Error;
 use crate::model::{Lane, excerpt};
-use crate::route::{Advertiser, BrokerAddress, Endpoint, LocalEndpoint};
+use crate::route::{Advertiser, BrokerAddress, LocalEndpoint};
 
 /// The most bytes in the name of a cluster, broker or topic, or in an address.
 const MAX_NAME_BYTES: usize = 300;
@@ -32,23 +32,23 @@ impl From<&Settings> for BrokerIdentity {
     }
 }
 
-/// Where a client is asking from, which decides the addresses that it is told.
+/// How a client has reached the name server. This decides which broker addresses it gets.
 #[derive(Clone, Debug)]
 pub(crate) struct ClientView {
-    /// The lane of the name server port that it came to.
+    /// The lane of the name server port that it connected to.
     pub lane: Lane,
     pub local_endpoint: LocalEndpoint,
 }
 
-/// Names one connection to this name server.
+/// Identifies one connection to this name server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ConnectionId(pub u64);
 
-/// The version of a broker's topics, in Apache's three numbers.
+/// The version of a broker's topics, as in Apache's `DataVersion`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Revision {
+pub(crate) struct DataVersion {
     pub counter: i64,
-    pub epoch: i64,
+    pub state_version: i64,
     pub timestamp: i64,
 }
 
@@ -57,24 +57,23 @@ pub(crate) struct Revision {
 pub(crate) struct Location {
     /// The address that it registered under.
     pub address: String,
-    /// Each lane's port, normal's included. A place without a host is on this machine, and is
-    /// reached wherever this name server is. Apache's brokers give none.
+    /// The address of each lane, normal included. One without a host is on this machine, so a
+    /// client gets the host at which it reached the name server. Apache's brokers have no lanes.
     pub lanes: BTreeMap<Lane, BrokerAddress>,
-    /// The broker is in another container of this machine, at this address. Its places without a
-    /// host are there, except for clients of published ports.
+    /// Set if the broker is in another container on this machine. It is then the host for addresses
+    /// that have none, except for clients that came through a published port.
     pub container: Option<IpAddr>,
 }
 
-/// What a broker in another process says of itself when it registers.
+/// The registration of a broker in another process.
 #[derive(Clone, Debug)]
 pub(crate) struct BrokerRegistration {
     pub location: Location,
-    /// Where Apache's replicas copy from.
+    /// Apache's `haServerAddr`, from which replicas copy.
     pub replication_address: String,
-    pub revision: Revision,
-    /// The connection that the registration lasts with.
-    pub link: ConnectionId,
-    /// How long it may stay silent.
+    pub data_version: DataVersion,
+    /// The registration ends when this connection closes.
+    pub connection: ConnectionId,
     pub heartbeat_timeout: Duration,
 }
 
@@ -86,12 +85,14 @@ impl BrokerRegistration {
         if !self.replication_address.is_empty() {
             check_name("replication address", &self.replication_address)?;
         }
-        let mut hosts = lanes.values().filter_map(|place| place.host.as_ref());
-        hosts.try_for_each(|host| check_name("host", host))
+        for host in lanes.values().filter_map(|address| address.host.as_ref()) {
+            check_name("host", host)?;
+        }
+        Ok(())
     }
 }
 
-/// Names end up in every client's routes and in the log.
+/// Names are checked because they are sent to every client in routes, and are logged.
 pub(super) fn check_name(what: &str, name: &str) -> Result<(), Error> {
     if (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control) {
         return Ok(());
@@ -102,20 +103,20 @@ pub(super) fn check_name(what: &str, name: &str) -> Result<(), Error> {
     )))
 }
 
-pub(super) enum Member {
+pub(super) enum BrokerInstance {
     /// The broker of this process.
-    Attached(Arc<Advertiser>),
+    Local(Arc<Advertiser>),
     Registered {
         registration: BrokerRegistration,
-        heard: Instant,
+        last_heartbeat: Instant,
     },
 }
 
-impl Member {
+impl BrokerInstance {
     pub fn registration(&self) -> Option<&BrokerRegistration> {
         match self {
-            Member::Attached(_) => None,
-            Member::Registered { registration, .. } => Some(registration),
+            BrokerInstance::Local(_) => None,
+            BrokerInstance::Registered { registration, .. } => Some(registration),
         }
     }
 
@@ -123,20 +124,21 @@ impl Member {
         self.registration().is_some_and(|registration| registration.location.address == address)
     }
 
-    /// A lane for which the broker has no port gets normal's.
-    pub fn address(&self, from: &ClientView) -> String {
+    /// The address to give a client. If the broker has no port for its lane, it gets normal's.
+    pub fn address(&self, view: &ClientView) -> String {
         let Location { address, lanes, container } = match self {
-            Member::Attached(broker) => {
-                return broker.endpoint(&from.lane, from.local_endpoint).to_string();
+            BrokerInstance::Local(broker) => {
+                return broker.endpoint(&view.lane, view.local_endpoint).to_string();
             }
-            Member::Registered { registration, .. } => &registration.location,
+            BrokerInstance::Registered { registration, .. } => &registration.location,
         };
-        let local_endpoint = match (from.local_endpoint, container) {
+        let local_endpoint = match (view.local_endpoint, container) {
             (LocalEndpoint::At(_), Some(container)) => LocalEndpoint::At(*container),
             (local_endpoint, _) => local_endpoint,
         };
-        let place = lanes.get(&from.lane).or(lanes.get(&Lane::NORMAL));
-        let endpoint = place.map(|place| place.clone().resolve(local_endpoint));
-        endpoint.as_ref().map_or_else(|| address.clone(), Endpoint::to_string)
+        match lanes.get(&view.lane).or(lanes.get(&Lane::NORMAL)) {
+            Some(lane_address) => lane_address.clone().resolve(local_endpoint).to_string(),
+            None => address.clone(),
+        }
     }
 }
