@@ -1,4 +1,4 @@
-//! A file that is written as a segment is, with no log around it: the ceiling for benchmarks.
+//! A file that is written as a segment is, but without records or indexes. Benchmarks compare with it.
 
 use std::fs::File;
 use std::io;
@@ -25,13 +25,13 @@ impl BareFile {
 
     /// How many more bytes fit.
     pub fn room(&self) -> usize {
-        self.appender.spare_len()
+        self.appender.free_len()
     }
 
     /// Copies `bytes`, which must fit, into the mapping, whose pages are made ready as a segment's are.
     #[inline]
     pub fn copy(&mut self, bytes: &[u8]) {
-        self.appender.spare()[..bytes.len()].copy_from_slice(bytes);
+        self.appender.unpublished()[..bytes.len()].copy_from_slice(bytes);
         let at = self.appender.mapping().published().len();
         self.appender.publish(bytes.len());
         self.pager.follow(self.appender.mapping(), at..at + bytes.len());

@@ -20,6 +20,9 @@ pub(crate) trait Disk: Send + Sync {
     fn sync_folder(&self, handle: Option<&File>) -> io::Result<()>;
 
     fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// Renames a file within the folder. The new name is durable after the next folder sync.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
 }
 
 /// The operating system's disk.
@@ -40,5 +43,9 @@ impl Disk for System {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::LogPosition;
+use crate::model::LogPosition;
 
 /// A failure of the store.
 #[derive(Clone, Debug, thiserror::Error)]

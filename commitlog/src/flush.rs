@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::Error;
+use crate::error::Error;
 use crate::folder::{Folder, OpenFile};
 use crate::log::Log;
 use crate::mapping::Mapping;

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::disk::{Disk, System};
+use crate::error::Error;
 use crate::mapping::{Appender, Mapping};
-use crate::{Error, sys};
+use crate::sys;
 
 pub(crate) const SUBFOLDER: &str = "log";
 const LOCK: &str = "lock";
@@ -25,7 +26,7 @@ pub(crate) struct Folder {
     disk: Arc<dyn Disk>,
     /// Kept open so that running out of file descriptors cannot fail a sync.
     handle: Option<File>,
-    /// A reader has none if the folder has no lock file, which no open store is without.
+    /// `None` for a reader of a folder that has no lock file. No store has such a folder open.
     lock: Option<File>,
 }
 
@@ -63,7 +64,9 @@ impl Folder {
         let path = parent.join(SUBFOLDER);
         let lock_path = path.join(LOCK);
         let lock = if_found(File::open(&lock_path)).map_err(Error::file("open", &lock_path))?;
-        lock.iter().try_for_each(File::try_lock_shared).map_err(lock_refusal(parent))?;
+        if let Some(lock) = &lock {
+            lock.try_lock_shared().map_err(lock_refusal(parent))?;
+        }
         Ok(Self { path, disk: Arc::new(System), handle: None, lock })
     }
 
@@ -125,16 +128,38 @@ impl Folder {
     }
 
     /// Makes a segment with all its blocks allocated, or leaves nothing behind.
-    pub fn create_segment(&self, base: u64, len: u64) -> Result<(OpenFile, Appender), Error> {
-        let segment = self.open(self.segment_path(base))?;
-        match segment.allocate(len).and_then(|()| Appender::of_file(&segment.file)) {
-            Ok(appender) => Ok((segment, appender)),
-            Err(cause) => {
-                // The first failure is the one to report; recovery removes an empty segment.
-                let _ = self.remove(&segment.path);
-                Err(Error::file("allocate", &segment.path)(cause))
-            }
+    pub fn create_segment(&self, base: u64, len: u64) -> Result<OpenFile, Error> {
+        self.create_allocated(self.segment_path(base), len)
+    }
+
+    /// The same for the spare segment.
+    pub fn create_spare(&self, len: u64) -> Result<OpenFile, Error> {
+        self.create_allocated(self.spare_path(), len)
+    }
+
+    fn create_allocated(&self, path: PathBuf, len: u64) -> Result<OpenFile, Error> {
+        let file = self.open(path)?;
+        if let Err(cause) = file.allocate(len) {
+            // The first failure is the one to report; recovery removes an empty file.
+            let _ = self.remove(&file.path);
+            return Err(Error::file("allocate", &file.path)(cause));
         }
+        Ok(file)
+    }
+
+    /// Gives `spare` the name of the segment at `base`, unless that name is taken or renaming fails.
+    pub fn rename_to_segment(&self, spare: OpenFile, base: u64) -> Option<OpenFile> {
+        let path = self.segment_path(base);
+        let renamed = !path.exists() && self.disk.rename(&spare.path, &path).is_ok();
+        renamed.then_some(OpenFile { path, ..spare })
+    }
+
+    /// Maps a segment that has just been made, and removes it if that fails.
+    pub fn map_new_segment(&self, segment: &OpenFile) -> Result<Appender, Error> {
+        Appender::of_file(&segment.file).map_err(|cause| {
+            let _ = self.remove(&segment.path);
+            Error::file("map", &segment.path)(cause)
+        })
     }
 
     pub fn open_segment(&self, base: u64) -> Result<(OpenFile, Appender), Error> {
@@ -142,6 +167,14 @@ impl Folder {
         let appender =
             Appender::of_file(&segment.file).map_err(Error::file("map", &segment.path))?;
         Ok((segment, appender))
+    }
+
+    /// Opens and maps a segment for reading only.
+    pub fn read_segment(&self, base: u64) -> Result<(File, Arc<Mapping>), Error> {
+        let path = self.segment_path(base);
+        let file = File::open(&path).map_err(Error::file("open", &path))?;
+        let mapping = Mapping::read_only(&file).map_err(Error::file("map", &path))?;
+        Ok((file, mapping))
     }
 
     /// Removes a segment and its index.
@@ -199,7 +232,9 @@ impl Folder {
 impl Drop for Folder {
     fn drop(&mut self) {
         // Closing alone would leave the lock with a child process that has not yet called exec.
-        let _ = self.lock.as_ref().map(File::unlock);
+        if let Some(lock) = &self.lock {
+            let _ = lock.unlock();
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! A memory-mapped commit log of RocketMQ records, with consume queues and a key index.
 //!
 //! Records are stored as RocketMQ clients read them, so serving one is a slice of a mapped file.
-//! The log is the truth: every index is derived from it and is rebuilt when lost or damaged.
+//! Every index is derived from it and is rebuilt when lost or damaged.
 //! `docs/storage-format.md` describes the files.
 //!
 //! ```
@@ -35,18 +35,23 @@
 //! ```
 
 mod append;
+mod background;
 mod bare;
 mod disk;
+mod draft;
+mod encode;
 mod error;
 mod flush;
 mod folder;
 mod index;
 mod log;
 mod lookup;
+mod maintenance;
 mod manifest;
 mod mapping;
 mod model;
 mod offline;
+mod options;
 mod pager;
 pub mod properties;
 mod queue;
@@ -54,23 +59,23 @@ mod record;
 mod recovery;
 mod registry;
 mod segment;
+mod shared;
 #[cfg(feature = "simulation")]
 #[doc(hidden)]
 pub mod simulation;
 mod spare;
 mod store;
 mod sys;
-mod upkeep;
 
 #[doc(hidden)]
 pub use bare::BareFile;
+pub use draft::Draft;
 pub use error::Error;
-pub use model::{
-    Draft, Entry, FlushMode, Label, LogPosition, Options, Placed, QueueOffset, Retention,
-};
-pub use offline::{Progress, Report, check, repair};
+pub use model::{Entry, Label, LogPosition, Placed, QueueOffset};
+pub use offline::{Report, check, repair};
+pub use options::{FlushMode, Options, Retention};
 pub use properties::tag_hash;
 pub use queue::Queue;
 pub use record::Record;
-pub use recovery::Recovery;
+pub use recovery::{Progress, Recovery};
 pub use store::Store;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::{ArcSwap, Guard};
 
-use crate::Record;
+use crate::record::Record;
 use crate::segment::Segment;
 
 pub(crate) struct Log {

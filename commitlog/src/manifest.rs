@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use bytes::{Buf, BufMut};
 
-use crate::Error;
+use crate::error::Error;
 use crate::folder::{Folder, OpenFile, if_found};
 use crate::record::Salt;
 
@@ -18,7 +18,7 @@ const FORMAT_VERSION: u32 = 1;
 const MAGIC: &[u8; 8] = b"GRAYMQLG";
 const COPY_NAMES: [&str; 2] = ["manifest-a", "manifest-b"];
 /// Room held in each copy for queues that are made after the disk has filled.
-const SPARE_BYTES: u64 = 128 << 10;
+const RESERVE_BYTES: u64 = 128 << 10;
 
 /// The state of the store when its log ended at `synced_end`.
 #[derive(Clone, PartialEq, Eq)]
@@ -62,8 +62,8 @@ impl Manifest {
         positions.is_empty() || around.is_some_and(|lost| lost.start <= positions.start)
     }
 
-    pub fn note_lost(&mut self, stretches: impl Iterator<Item = Range<u64>>) {
-        self.lost.extend(stretches);
+    pub fn note_lost(&mut self, ranges: impl Iterator<Item = Range<u64>>) {
+        self.lost.extend(ranges);
         self.lost.sort_unstable_by_key(|lost| lost.start);
         self.lost.dedup_by(|later, earlier| {
             let touches = later.start <= earlier.end;
@@ -236,8 +236,8 @@ impl ManifestFiles {
         let bytes = manifest.encode(self.generation);
         for _ in 0..self.copies.len() {
             let copy = &self.copies[0];
-            // The spare room is a precaution; the write says whether there is enough.
-            let _ = copy.allocate(bytes.len() as u64 + SPARE_BYTES);
+            // The reserve is a precaution; the write says whether there is enough.
+            let _ = copy.allocate(bytes.len() as u64 + RESERVE_BYTES);
             copy.write_at(&bytes, 0)
                 .and_then(|()| copy.sync())
                 .map_err(Error::file("write", &copy.path))?;

@@ -1,6 +1,6 @@
 //! Mapped memory, and the crate's only `unsafe`.
 //!
-//! A mapping is split at a mark that only rises. Bytes below it are published: anyone may read
+//! A mapping is split at a boundary that only rises. Bytes below it are published: anyone may read
 //! them, and nobody writes them again. Bytes above it belong to the one [`Appender`].
 //!
 //! A mapped file must not shrink or be changed from outside. The store never truncates a file that
@@ -35,7 +35,7 @@ impl Mapping {
 
     pub fn published(&self) -> &[u8] {
         let len = self.published.load(Ordering::Acquire);
-        // SAFETY: the mark is within the mapping, and the release store of `Appender::publish` makes
+        // SAFETY: the boundary is within the mapping, and the release store of `Appender::publish` makes
         // the bytes below visible. They are never written again, and the file does not shrink.
         unsafe { slice::from_raw_parts(self.raw.as_ptr(), len) }
     }
@@ -84,7 +84,7 @@ impl Mapping {
 pub(crate) struct Appender(Arc<Mapping>);
 
 impl Appender {
-    /// Maps all of `file`. Its blocks must be allocated before [`Self::spare`] is written to, or a
+    /// Maps all of `file`. Its blocks must be allocated before [`Self::unpublished`] is written to, or a
     /// full disk would raise SIGBUS.
     pub fn of_file(file: &File) -> io::Result<Self> {
         Ok(Self::new(MmapRaw::map_raw(file)?, true))
@@ -107,24 +107,27 @@ impl Appender {
         &self.0
     }
 
-    pub fn spare_len(&self) -> usize {
+    pub fn free_len(&self) -> usize {
         self.0.raw.len() - self.0.published.load(Ordering::Relaxed)
     }
 
     /// The bytes that are not yet published.
-    pub fn spare(&mut self) -> &mut [u8] {
-        let mark = self.0.published.load(Ordering::Relaxed);
+    pub fn unpublished(&mut self) -> &mut [u8] {
+        let boundary = self.0.published.load(Ordering::Relaxed);
         // SAFETY: the range is within the mapping, and the file does not shrink. Readers stay below
-        // the mark, which cannot move while this, the only appender, is borrowed.
+        // the boundary, which cannot move while this, the only appender, is borrowed.
         unsafe {
-            slice::from_raw_parts_mut(self.0.raw.as_mut_ptr().add(mark), self.0.raw.len() - mark)
+            slice::from_raw_parts_mut(
+                self.0.raw.as_mut_ptr().add(boundary),
+                self.0.raw.len() - boundary,
+            )
         }
     }
 
-    /// Gives the first `len` spare bytes to the readers.
+    /// Gives the first `len` unpublished bytes to the readers.
     pub fn publish(&mut self, len: usize) {
-        assert!(len <= self.spare_len(), "published past the end of a mapping");
-        let mark = self.0.published.load(Ordering::Relaxed);
-        self.0.published.store(mark + len, Ordering::Release);
+        assert!(len <= self.free_len(), "published past the end of a mapping");
+        let boundary = self.0.published.load(Ordering::Relaxed);
+        self.0.published.store(boundary + len, Ordering::Release);
     }
 }

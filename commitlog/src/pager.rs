@@ -1,9 +1,9 @@
 //! Gets pages ready ahead of a busy writer, on another thread.
 //!
-//! The first store to a page makes the kernel find memory for it and zero it, which costs a writer
-//! about as much as all its own work. A quiet writer is left to do that itself: ready pages are huge
-//! and dirty, so each sync would write megabytes for its few records. A writer that falls quiet pays
-//! that until it has filled the pages that are ready.
+//! The first write to a page makes the kernel allocate and zero it, which costs about as much as
+//! the append itself. This is done ahead only for a busy writer. Prepared pages are huge and dirty,
+//! so with a slow writer each sync would write megabytes for a few records. A writer that slows
+//! down has that cost until it has filled the prepared pages.
 
 use std::io;
 use std::ops::Range;
@@ -21,14 +21,15 @@ const STRIDES_AHEAD: usize = 3;
 const BUSY_WITHIN: Duration = Duration::from_millis(100);
 
 pub(crate) struct Pager {
-    pace: Pace,
-    orders: Option<SyncSender<(Arc<Mapping>, Range<usize>)>>,
+    rate: WriteRate,
+    requests: Option<SyncSender<(Arc<Mapping>, Range<usize>)>>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Pager {
     pub fn start() -> io::Result<Self> {
-        let (orders, received) = mpsc::sync_channel::<(Arc<Mapping>, Range<usize>)>(STRIDES_AHEAD);
+        let (requests, received) =
+            mpsc::sync_channel::<(Arc<Mapping>, Range<usize>)>(STRIDES_AHEAD);
         let thread = thread::Builder::new().name("log-pager".to_owned()).spawn(move || {
             for (mapping, range) in received {
                 // A thread that gets little CPU may find that the writer has been here first.
@@ -36,23 +37,24 @@ impl Pager {
                 mapping.ready_pages(range.start.max(untouched)..range.end);
             }
         })?;
-        Ok(Self { pace: Pace::default(), orders: Some(orders), thread: Some(thread) })
+        Ok(Self { rate: WriteRate::default(), requests: Some(requests), thread: Some(thread) })
     }
 
-    /// Notes that the writer has published `written` of `mapping`. True, once a stride, while it is busy.
+    /// Notes that the writer has published `written` of `mapping`. Returns true if it has
+    /// just crossed into a new stride and is busy.
     #[inline]
     pub fn follow(&mut self, mapping: &Arc<Mapping>, written: Range<usize>) -> bool {
         let crossed = written.start / STRIDE_BYTES != written.end / STRIDE_BYTES;
-        let busy = (crossed || written.start == 0) && self.order(mapping, written);
+        let busy = (crossed || written.start == 0) && self.request(mapping, written);
         busy && crossed
     }
 
     #[cold]
-    fn order(&mut self, mapping: &Arc<Mapping>, written: Range<usize>) -> bool {
-        let Some(range) = self.pace.enter_stride(written, Instant::now()) else { return false };
-        if let Some(orders) = &self.orders {
-            // The writer never waits. Without the order, it only gets its own pages.
-            let _ = orders.try_send((Arc::clone(mapping), range));
+    fn request(&mut self, mapping: &Arc<Mapping>, written: Range<usize>) -> bool {
+        let Some(range) = self.rate.enter_stride(written, Instant::now()) else { return false };
+        if let Some(requests) = &self.requests {
+            // The writer never waits. If the queue is full, it faults the pages in itself.
+            let _ = requests.try_send((Arc::clone(mapping), range));
         }
         true
     }
@@ -60,7 +62,7 @@ impl Pager {
 
 impl Drop for Pager {
     fn drop(&mut self) {
-        self.orders = None;
+        self.requests = None;
         if self.thread.take().is_some_and(|thread| thread.join().is_err()) {
             tracing::error!("a thread of the store had panicked");
         }
@@ -69,24 +71,24 @@ impl Drop for Pager {
 
 /// Decides which pages to ask for.
 #[derive(Default)]
-struct Pace {
+struct WriteRate {
     last_entered: Option<Instant>,
     /// How far into the present mapping pages have been asked for.
-    ordered_end: usize,
+    requested_end: usize,
 }
 
-impl Pace {
+impl WriteRate {
     /// Takes a write that began a mapping or went into a new stride.
     fn enter_stride(&mut self, written: Range<usize>, now: Instant) -> Option<Range<usize>> {
         if written.start == 0 {
-            self.ordered_end = 0;
+            self.requested_end = 0;
         }
         let busy = self.last_entered.replace(now).is_some_and(|last| now - last < BUSY_WITHIN);
         let next = (written.end / STRIDE_BYTES + 1) * STRIDE_BYTES;
         busy.then(|| {
-            let start = next.max(self.ordered_end);
-            self.ordered_end = next + STRIDES_AHEAD * STRIDE_BYTES;
-            start..self.ordered_end
+            let start = next.max(self.requested_end);
+            self.requested_end = next + STRIDES_AHEAD * STRIDE_BYTES;
+            start..self.requested_end
         })
     }
 }
@@ -96,12 +98,12 @@ mod tests {
     use super::*;
 
     /// The strides that are asked for as a writer enters each of `strides`, one every `pause`.
-    fn orders(strides: &[usize], pause: Duration) -> Vec<Range<usize>> {
-        let (mut pace, mut now) = (Pace::default(), Instant::now());
+    fn requests(strides: &[usize], pause: Duration) -> Vec<Range<usize>> {
+        let (mut rate, mut now) = (WriteRate::default(), Instant::now());
         let enter = |&stride: &usize| {
             now += pause;
             let edge = stride * STRIDE_BYTES;
-            let bytes = pace.enter_stride(edge.saturating_sub(100)..edge + 100, now)?;
+            let bytes = rate.enter_stride(edge.saturating_sub(100)..edge + 100, now)?;
             Some(bytes.start / STRIDE_BYTES..bytes.end / STRIDE_BYTES)
         };
         strides.iter().filter_map(enter).collect()
@@ -109,12 +111,12 @@ mod tests {
 
     #[test]
     fn a_quiet_writer_gets_its_own_pages() {
-        assert_eq!(orders(&[0, 1, 2, 3], BUSY_WITHIN), []);
+        assert_eq!(requests(&[0, 1, 2, 3], BUSY_WITHIN), []);
     }
 
     #[test]
     fn a_busy_writer_has_each_stride_asked_for_once_in_each_mapping() {
-        let asked = orders(&[0, 1, 2, 3, 9, 0, 1], BUSY_WITHIN / 2);
+        let asked = requests(&[0, 1, 2, 3, 9, 0, 1], BUSY_WITHIN / 2);
         assert_eq!(asked, [2..5, 5..6, 6..7, 10..13, 1..4, 4..5]);
     }
 }

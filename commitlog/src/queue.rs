@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use crate::error::Error;
 use crate::index::Slot;
 use crate::log::Log;
 use crate::manifest::SavedQueue;
+use crate::model::{Entry, QueueOffset};
 use crate::segment::Segment;
-use crate::{Entry, Error, QueueOffset};
 
 /// Entries are copied out in chunks that start at the size of a usual pull and then double.
 const FIRST_CHUNK: u64 = 32;
@@ -19,7 +20,7 @@ const LARGEST_CHUNK: u64 = 1024;
 #[derive(Clone)]
 pub struct Queue(Arc<State>);
 
-/// The atomics change only under the writer's lock.
+/// Retention raises `start`. The other atomics change only under the writer's lock.
 struct State {
     log: Arc<Log>,
     /// Tells this queue from every other, also from a deleted one of the same name.
@@ -159,7 +160,8 @@ impl Entries<'_> {
         if self.unread.is_empty() {
             return;
         }
-        let (log, serial) = (&self.queue.0.log, self.queue.serial());
+        let log = &self.queue.0.log;
+        let serial = self.queue.serial();
         let segments = log.segments();
         let from = self.unread.start.max(self.queue.start());
         let wanted = from..self.unread.end.min(from.saturating_add(self.chunk_len));
@@ -171,7 +173,7 @@ impl Entries<'_> {
         chunk.reserve((wanted.end - from) as usize);
         let lost = |position: u64| move |offset: u64| Slot::default().entry(position, offset);
         match first_run_past(&segments, serial, from) {
-            Some((segment, run)) if run.start <= from => segment.ask(|index| {
+            Some((segment, run)) if run.start <= from => segment.query_index(|index| {
                 index.slots(serial, wanted.clone(), |slot| {
                     chunk.push(slot.entry(segment.base, from + chunk.len() as u64));
                 })
@@ -182,7 +184,7 @@ impl Entries<'_> {
             None => chunk.extend(wanted.map(lost(log.end()))),
         }
         if self.chunk.is_empty() {
-            // The index was rebuilt between the two questions, and no longer has this offset.
+            // The index was rebuilt between the two queries, and no longer has this offset.
             return self.read_chunk();
         }
         self.unread.start = from + self.chunk.len() as u64;
@@ -212,15 +214,19 @@ fn first_run_past(
     offset: u64,
 ) -> Option<(&Segment, Range<u64>)> {
     let mut found = None;
-    let (mut low, mut high) = (0, segments.len());
+    let mut low = 0;
+    let mut high = segments.len();
     let mut middle = high.checked_sub(1)?;
     while low < high {
         match (middle..high)
-            .find_map(|at| Some((at, segments[at].ask(|index| index.run(queue_serial))?)))
+            .find_map(|at| Some((at, segments[at].query_index(|index| index.run(queue_serial))?)))
         {
             Some((at, run)) if run.end <= offset => low = at + 1,
             Some((at, run)) if run.start <= offset => return Some((&segments[at], run)),
-            Some((at, run)) => (found, high) = (Some((&*segments[at], run)), middle),
+            Some((at, run)) => {
+                found = Some((&*segments[at], run));
+                high = middle;
+            }
             None => high = middle,
         }
         middle = low.midpoint(high);

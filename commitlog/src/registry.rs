@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use crate::Queue;
 use crate::log::Log;
 use crate::manifest::SavedQueue;
+use crate::queue::Queue;
 
 pub(crate) struct Registry {
     by_name: HashMap<String, HashMap<u32, Queue>>,

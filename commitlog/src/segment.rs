@@ -1,4 +1,4 @@
-//! One stretch of the log with its index. It holds no file descriptor, and whoever holds it can go
+//! One range of the log with its index. It holds no file descriptor, and whoever holds it can go
 //! on reading after its files are removed.
 
 use std::ops::{Range, RangeInclusive};
@@ -8,11 +8,12 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use parking_lot::RwLock;
 
+use crate::error::Error;
 use crate::folder::Folder;
 use crate::index::{Corrupt, Growing, Index, Packed};
 use crate::mapping::Mapping;
+use crate::record::Record;
 use crate::record::{Found, Frame, Salt, Scan};
-use crate::{Error, Record};
 
 pub(crate) struct Segment {
     /// The log position of its first byte.
@@ -46,6 +47,10 @@ impl Segment {
     /// Notes that the segment ends at `end` and takes no more records.
     pub fn seal(&self, end: u64) {
         self.sealed_end.get_or_init(|| end);
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.sealed_end.get().is_some()
     }
 
     pub fn appended_bytes(&self) -> u64 {
@@ -88,9 +93,9 @@ impl Segment {
         }
     }
 
-    /// Asks the index, first rebuilding it from the records if it proves corrupt.
-    pub fn ask<T>(&self, mut question: impl FnMut(&Index) -> Result<T, Corrupt>) -> T {
-        if let Ok(answer) = question(&self.index.read()) {
+    /// Runs a query on the index. If the index is corrupt, it is first rebuilt from the records.
+    pub fn query_index<T>(&self, mut query: impl FnMut(&Index) -> Result<T, Corrupt>) -> T {
+        if let Ok(answer) = query(&self.index.read()) {
             return answer;
         }
         let mut index = self.index.write();
@@ -105,11 +110,23 @@ impl Segment {
             }
             *index = Index::Growing(rebuilt);
         }
-        question(&index).expect("an index in memory has no check to fail")
+        query(&index).expect("an index in memory has no check to fail")
+    }
+
+    /// The positions of the records that have a key of this hash, oldest first. The index's lock is
+    /// released after each short step, so that appends do not wait for the search.
+    pub fn positions_by_key(&self, hash: u32) -> Vec<u64> {
+        let mut found = Vec::new();
+        let mut next_row = Some(0);
+        while let Some(row) = next_row {
+            next_row = self.query_index(|index| index.search_key(hash, row, &mut found));
+        }
+        found.dedup();
+        found.into_iter().map(|at| self.base + u64::from(at)).collect()
     }
 
     pub fn needs_packing(&self) -> bool {
-        self.sealed_end.get().is_some() && matches!(*self.index.read(), Index::Growing(_))
+        self.is_sealed() && matches!(*self.index.read(), Index::Growing(_))
     }
 
     /// Moves a sealed segment's index off the heap, or makes it compact if there is no folder.
@@ -137,12 +154,18 @@ impl Segment {
 
     /// Adds the part for the records in `span` to the index file of a segment that is not packed.
     pub fn save_index_part(&self, folder: &Folder, span: Range<u64>) -> Result<(), Error> {
-        let places = (span.start - self.base) as u32..(span.end - self.base) as u32;
-        // Appends wait while the part is copied, but not while it is sorted and written.
-        let part = match &*self.index.read() {
-            Index::Growing(index) => index.part(places),
+        let byte_range = (span.start - self.base) as u32..(span.end - self.base) as u32;
+        // Appends need the index's lock, so it is released after the keys and after each queue.
+        let (mut part, queue_serials) = match &*self.index.read() {
+            Index::Growing(index) => (index.start_part(&byte_range), index.queue_serials()),
             Index::Packed(_) => return Ok(()),
         };
+        for serial in queue_serials {
+            match &*self.index.read() {
+                Index::Growing(index) => index.copy_run(serial, &byte_range, &mut part),
+                Index::Packed(_) => return Ok(()),
+            }
+        }
         if span.start == self.base {
             folder.remove_index(self.base)?;
         }

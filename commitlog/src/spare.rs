@@ -1,97 +1,81 @@
-//! The file of a busy writer's next segment, allocated ahead on another thread.
+//! The file of the next segment, allocated ahead by a background thread.
 //!
-//! Allocating may have to read the file system's maps, and that read queues behind the log's own
-//! writes to the disk. At a roll it would hold up every append for a tenth of a second.
+//! Allocating may have to read the file system's block maps, and that read queues behind the log's
+//! own writes. Under the writer's lock it could stop every append for a tenth of a second.
 //!
-//! A spare only saves time. It is never written to under its own name, a roll does without one that
-//! failed, and one that a crash left is removed.
+//! A spare only saves time. Nothing is written to it under its own name, the writer allocates a
+//! segment itself if there is no spare, and opening a store removes one that a crash left.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::thread::{self, JoinHandle};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::folder::Folder;
+use parking_lot::Mutex;
 
-/// Dropping it removes the file.
+use crate::folder::{Folder, OpenFile};
+
+#[derive(Default)]
 pub(crate) struct Spare {
-    path: PathBuf,
-    /// Says whether the file is whole.
-    allocating: Option<JoinHandle<bool>>,
+    requested: AtomicBool,
+    /// Locked while the file is being allocated.
+    file: Mutex<Option<OpenFile>>,
 }
 
 impl Spare {
-    pub fn order(folder: &Folder, len: u64) -> Self {
-        let path = folder.spare_path();
-        let allocating = folder.open(path.clone()).ok().and_then(|file| {
-            let allocate = move || {
-                // A full disk needs the blocks of a partial allocation back at once.
-                file.allocate(len).inspect_err(|_| _ = file.file.set_len(0)).is_ok()
-            };
-            thread::Builder::new().name("log-spare".to_owned()).spawn(allocate).ok()
-        });
-        Self { path, allocating }
+    /// Asks the next [`Self::allocate_if_requested`] to allocate. It never blocks.
+    pub fn request(&self) {
+        self.requested.store(true, Ordering::Release);
     }
 
-    /// Gives the file the name of a segment that is about to be made, if all has gone well.
-    pub fn hand_over(mut self, segment: &Path) {
-        if self.wait() && !segment.exists() {
-            let _ = fs::rename(&self.path, segment);
+    pub fn allocate_if_requested(&self, folder: &Folder, len: u64) {
+        let mut file = self.file.lock();
+        if self.requested.swap(false, Ordering::AcqRel) && file.is_none() {
+            // If there is no room, the append that needs the segment reports it.
+            *file = folder.create_spare(len).ok();
         }
     }
 
-    fn wait(&mut self) -> bool {
-        self.allocating.take().is_some_and(|thread| thread.join().unwrap_or(false))
+    /// Renames the spare to the segment at `base`. If it is still being allocated, this waits,
+    /// which takes less time than a new allocation.
+    pub fn take(&self, folder: &Folder, base: u64) -> Option<OpenFile> {
+        let mut file = self.file.lock();
+        self.requested.store(false, Ordering::Release);
+        let segment = folder.rename_to_segment(file.take()?, base);
+        if segment.is_none() {
+            // The next open removes the file if this fails too.
+            _ = folder.remove_spare();
+        }
+        segment
     }
-}
 
-impl Drop for Spare {
-    fn drop(&mut self) {
-        self.wait();
-        let _ = fs::remove_file(&self.path);
+    /// Frees the spare's disk space.
+    pub fn discard(&self, folder: &Folder) {
+        let mut file = self.file.lock();
+        self.requested.store(false, Ordering::Release);
+        if file.take().is_some() {
+            // The next open removes the file if this fails.
+            _ = folder.remove_spare();
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::sync::Arc;
 
     use super::*;
     use crate::disk::System;
-    use crate::{Options, Store};
-
-    fn folder() -> (tempfile::TempDir, Folder) {
-        let parent = tempfile::tempdir().unwrap();
-        let folder = Folder::lock(parent.path(), Arc::new(System)).unwrap();
-        (parent, folder)
-    }
 
     #[test]
     fn a_spare_becomes_a_segment_but_never_replaces_one() {
-        let (_parent, folder) = folder();
-        let segment = folder.segment_path(7);
-        for len in [4096, 8192] {
-            Spare::order(&folder, len).hand_over(&segment);
-            assert_eq!(fs::read(&segment).unwrap(), [0; 4096]);
+        let parent = tempfile::tempdir().unwrap();
+        let folder = Folder::lock(parent.path(), Arc::new(System)).unwrap();
+        let spare = Spare::default();
+        for (len, is_taken) in [(4096, true), (8192, false)] {
+            spare.request();
+            spare.allocate_if_requested(&folder, len);
+            assert_eq!(spare.take(&folder, 7).is_some(), is_taken);
+            assert_eq!(fs::read(folder.segment_path(7)).unwrap(), [0; 4096]);
             assert!(!folder.spare_path().exists());
         }
-    }
-
-    #[cfg(target_os = "linux")]
-    #[test]
-    fn a_spare_that_has_no_room_leaves_nothing() {
-        let (_parent, folder) = folder();
-        Spare::order(&folder, 1 << 62).hand_over(&folder.segment_path(0));
-        assert!(!folder.segment_path(0).exists() && !folder.spare_path().exists());
-    }
-
-    /// A power cut can undo the renaming and keep records that were written after it.
-    #[test]
-    fn opening_removes_a_spare_that_a_crash_left() {
-        let (parent, folder) = folder();
-        let path = folder.spare_path();
-        drop(folder);
-        fs::write(&path, "records that were never synced").unwrap();
-        let _store = Store::open(parent.path(), Options::default()).unwrap();
-        assert!(!path.exists());
     }
 }

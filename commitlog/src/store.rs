@@ -1,54 +1,40 @@
-//! The store itself: opening, closing, and its background threads.
-//!
-//! Locks are taken in this order: upkeep, writer, registry, then a segment's index or the flusher's
-//! state. Reading a queue takes only an index's.
+//! The public face of a store: opening, closing, and the methods that call the other modules.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle, Thread};
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
+use smallvec::SmallVec;
 
-use crate::append::Writer;
 use crate::disk::{Disk, System};
+use crate::draft::Draft;
+use crate::error::Error;
 use crate::flush::Flusher;
 use crate::folder::Folder;
 use crate::log::Log;
 use crate::manifest::{Copies, Manifest, ManifestFiles};
+use crate::model::{Entry, LogPosition, Placed, QueueOffset};
+use crate::options::{FlushMode, Options, Retention};
 use crate::pager::Pager;
-use crate::record::{self, Salt};
-use crate::recovery::{self, Depth, Recovered, Surveyor};
+use crate::queue::Queue;
+use crate::record::{self, Record};
+use crate::recovery::{self, Depth, Recovered, Recovery, RecoveryScan};
 use crate::registry::Registry;
-use crate::upkeep::Upkeep;
-use crate::{Error, FlushMode, LogPosition, Options, Queue, Recovery};
-
-/// How often the packer looks for work, besides when a segment fills.
-const PACK_INTERVAL: Duration = Duration::from_secs(5);
+use crate::shared::{Maintenance, Shared, Threads, Writer};
+use crate::spare::Spare;
+use crate::{append, background, lookup, maintenance};
 
 /// A commit log with its queues and key index, on disk or in memory.
 ///
 /// Dropping it syncs the log, answers all who wait for that, and unlocks the folder.
 pub struct Store {
     pub(crate) shared: Arc<Shared>,
-    flusher: Option<JoinHandle<()>>,
-    packer: Option<JoinHandle<()>>,
-}
-
-/// What the store shares with its threads.
-pub(crate) struct Shared {
-    pub options: Options,
-    pub salt: Salt,
-    pub log: Arc<Log>,
-    pub upkeep: Mutex<Upkeep>,
-    pub writer: Mutex<Writer>,
-    pub registry: RwLock<Registry>,
-    pub flusher: Flusher,
-    stopping: AtomicBool,
-    /// `None` in memory.
-    pub folder: Option<Folder>,
+    threads: Vec<JoinHandle<()>>,
 }
 
 impl Store {
@@ -59,6 +45,7 @@ impl Store {
         let (mut store, recovery) = Self::recover(folder, Arc::new(System), options)?;
         store.start_flusher(options.flush_interval())?;
         store.start_packer()?;
+        store.spawn("log-allocator", |threads| &threads.allocator, background::run_allocator)?;
         if options.flush != FlushMode::Sync {
             store.start_pager()?;
         }
@@ -89,10 +76,10 @@ impl Store {
         folder.remove_spare()?;
         let mut files = ManifestFiles::open(&folder, copies)?;
         let mut unwatched = |_| ();
-        let mut surveyor =
-            Surveyor::new(&folder, files.saved(), &bases, Depth::Tail, &mut unwatched);
-        let recovered = recovery::recover(&folder, &mut surveyor)?;
-        let recovery = Recovery { manifest_repaired, ..surveyor.findings };
+        let mut scan =
+            RecoveryScan::new(&folder, files.saved(), &bases, Depth::Tail, &mut unwatched)?;
+        let recovered = recovery::recover(&folder, &mut scan)?;
+        let recovery = Recovery { manifest_repaired, ..scan.findings };
         // The caller may store the log's end, so no later recovery may find a lower one. But a full
         // disk must not keep the messages from being read.
         match files.save(recovered.state.clone()) {
@@ -112,7 +99,7 @@ impl Store {
         let shared = Arc::new(Shared {
             options,
             salt: state.salt,
-            upkeep: Mutex::new(Upkeep { manifest, dropped: Vec::new(), indexed }),
+            maintenance: Mutex::new(Maintenance { manifest, dropped: Vec::new(), indexed }),
             flusher: Flusher::new(
                 state.synced_end,
                 active.as_ref().and_then(|active| active.open.clone()),
@@ -123,24 +110,24 @@ impl Store {
                 held_bytes: 0,
                 buffer: Vec::new(),
                 pager: None,
-                spare: None,
             }),
             registry: RwLock::new(Registry::new(&log, state.queues, state.next_serial)),
             log,
+            spare: Spare::default(),
             stopping: AtomicBool::new(false),
+            threads: Threads::default(),
             folder,
         });
-        Self { shared, flusher: None, packer: None }
+        Self { shared, threads: Vec::new() }
     }
 
     pub(crate) fn start_flusher(&mut self, interval: Duration) -> Result<(), Error> {
-        self.flusher = Some(self.spawn("log-flusher", move |shared| shared.run_flusher(interval))?);
-        Ok(())
+        let run = move |shared: &Shared| background::run_flusher(shared, interval);
+        self.spawn("log-flusher", |threads| &threads.flusher, run)
     }
 
     fn start_packer(&mut self) -> Result<(), Error> {
-        self.packer = Some(self.spawn("log-packer", Shared::run_packer)?);
-        Ok(())
+        self.spawn("log-packer", |threads| &threads.packer, background::run_packer)
     }
 
     fn start_pager(&mut self) -> Result<(), Error> {
@@ -150,13 +137,17 @@ impl Store {
     }
 
     fn spawn(
-        &self,
+        &mut self,
         name: &str,
+        slot: fn(&Threads) -> &OnceLock<Thread>,
         run: impl FnOnce(&Shared) + Send + 'static,
-    ) -> Result<JoinHandle<()>, Error> {
+    ) -> Result<(), Error> {
         let shared = Arc::clone(&self.shared);
         let thread = thread::Builder::new().name(name.to_owned()).spawn(move || run(&shared));
-        thread.map_err(|cause| Error::io("start a thread", cause))
+        let thread = thread.map_err(|cause| Error::io("start a thread", cause))?;
+        slot(&self.shared.threads).get_or_init(|| thread.thread().clone());
+        self.threads.push(thread);
+        Ok(())
     }
 
     /// The handle on a queue, which is made if it is new. Does no I/O. A topic's name may be any
@@ -204,19 +195,85 @@ impl Store {
         done: impl FnOnce(Result<(), Error>) + Send + 'static,
     ) {
         let up_to = up_to.min(self.end());
-        match &self.flusher {
+        match self.shared.threads.flusher.get() {
             Some(flusher) if self.durable_end() < up_to => {
                 self.shared.flusher.add_waiter(up_to.0, Box::new(done));
-                flusher.thread().unpark();
+                flusher.unpark();
             }
             _ => done(Ok(())),
         }
     }
 
-    pub(crate) fn wake_packer(&self) {
-        if let Some(packer) = &self.packer {
-            packer.thread().unpark();
-        }
+    /// Appends all of `drafts` or none, also across a crash. They can be read when this returns.
+    ///
+    /// They are stamped with `store_time`. If that is up to a second before the previous append's
+    /// time, they get that time instead, so that racing callers leave the log in order. A larger
+    /// step back means that the clock was changed, and `store_time` is kept.
+    pub fn append(
+        &self,
+        store_time: i64,
+        drafts: &[Draft<'_>],
+    ) -> Result<SmallVec<[Placed; 1]>, Error> {
+        append::append(&self.shared, store_time, drafts)
+    }
+
+    /// The record of a queue entry, or [`Error::Damaged`] or [`Error::Expired`].
+    pub fn read(&self, entry: &Entry) -> Result<Record, Error> {
+        lookup::read(&self.shared.log, entry)
+    }
+
+    /// The record at `position`, which may be any number at all. Gives [`Error::NoRecord`] unless
+    /// an intact record starts there and its topic has not been deleted since.
+    pub fn read_at(&self, position: LogPosition) -> Result<Record, Error> {
+        lookup::read_at(&self.shared, position)
+    }
+
+    /// The records from `position`, a record boundary, to the present end, in log order.
+    ///
+    /// A damaged range gives one [`Error::Damaged`], and the records after it follow. Records of
+    /// deleted topics are included, because their [`Record::settles`] still counts.
+    pub fn records_from(
+        &self,
+        position: LogPosition,
+    ) -> impl Iterator<Item = Result<Record, Error>> + '_ {
+        lookup::records_from(&self.shared.log, position)
+    }
+
+    /// Up to `limit` records of `topic`, newest first, that were appended as `keyed` within
+    /// `store_times` and have `key` as their `UNIQ_KEY` or as a word of their `KEYS`.
+    pub fn find_by_key(
+        &self,
+        topic: &str,
+        key: &str,
+        store_times: RangeInclusive<i64>,
+        limit: usize,
+    ) -> Result<Vec<Record>, Error> {
+        Ok(lookup::find_by_key(&self.shared, topic, key, store_times, limit))
+    }
+
+    /// The offset of the queue's first record stored at or after `store_time`, or else its end.
+    /// No record with such a time is before it, even if the clock has gone back. Damaged records
+    /// just before that one count as stored with it.
+    pub fn offset_at_time(&self, queue: &Queue, store_time: i64) -> Result<QueueOffset, Error> {
+        Ok(lookup::offset_at_time(&self.shared.log, queue, store_time))
+    }
+
+    /// Deletes a topic's queues permanently. If it is made again it starts at offset 0; old handles
+    /// are empty and refuse appends. Its records take up room until their segments expire.
+    pub fn delete_topic(&self, topic: &str) -> Result<(), Error> {
+        maintenance::delete_topic(&self.shared, topic)
+    }
+
+    /// Drops every record permanently and frees its room. Offsets and positions continue from where
+    /// they were.
+    pub fn clear(&self) -> Result<(), Error> {
+        maintenance::clear(&self.shared)
+    }
+
+    /// Drops the oldest segments that `retention` allows, and returns the length of log dropped.
+    /// Records that are being read stay readable, and every queue keeps its end.
+    pub fn expire(&self, retention: &Retention) -> Result<u64, Error> {
+        maintenance::expire(&self.shared, retention)
     }
 }
 
@@ -224,7 +281,7 @@ impl Drop for Store {
     fn drop(&mut self) {
         let shared = &*self.shared;
         shared.stopping.store(true, Ordering::Release);
-        for worker in [self.flusher.take(), self.packer.take()].into_iter().flatten() {
+        for worker in self.threads.drain(..) {
             worker.thread().unpark();
             // A callback may drop the store on the flushing thread, which cannot wait for itself.
             if worker.thread().id() != thread::current().id() && worker.join().is_err() {
@@ -232,10 +289,12 @@ impl Drop for Store {
             }
         }
         if let Some(folder) = &shared.folder {
-            shared.writer.lock().spare = None;
+            shared.spare.discard(folder);
             shared.flusher.serve_waiters(&shared.log, folder);
-            let packed = shared.shorten_tail();
-            if let Err(error) = shared.checkpoint(&mut shared.upkeep.lock()).and(packed) {
+            let packed = maintenance::shorten_tail(shared);
+            if let Err(error) =
+                maintenance::checkpoint(shared, &mut shared.maintenance.lock()).and(packed)
+            {
                 tracing::error!(%error, "the store did not close cleanly; it will recover when it is next opened");
             }
         }
@@ -248,44 +307,5 @@ impl fmt::Debug for Store {
             .field("folder", &self.shared.folder.as_ref().map(Folder::path))
             .field("log", &(self.start()..self.end()))
             .finish_non_exhaustive()
-    }
-}
-
-impl Shared {
-    pub fn sync_to(&self, end: u64) -> Result<(), Error> {
-        self.folder.as_ref().map_or(Ok(()), |folder| self.flusher.sync_to(end, &self.log, folder))
-    }
-
-    fn run_flusher(&self, interval: Duration) {
-        let Some(folder) = &self.folder else { return };
-        let mut last_tick = Instant::now();
-        while !self.stopping.load(Ordering::Acquire) {
-            if last_tick.elapsed() >= interval {
-                last_tick = Instant::now();
-                // The flusher logs a failure, and gives it to every later writer.
-                let _ = self.sync_to(self.log.end());
-            }
-            // A callback may use up a wake-up, so the thread parks only after a round with none.
-            if !self.flusher.serve_waiters(&self.log, folder) {
-                thread::park_timeout(interval.saturating_sub(last_tick.elapsed()));
-            }
-        }
-    }
-
-    fn run_packer(&self) {
-        let (mut failing, mut last_release) = (false, Instant::now());
-        while !self.stopping.load(Ordering::Acquire) {
-            let outcome = self.shorten_tail();
-            if !failing && let Err(error) = &outcome {
-                tracing::warn!(%error, "cannot save an index of the log; it stays in memory for now");
-            }
-            failing = outcome.is_err();
-            // Otherwise a reader that catches up would leave the whole log in resident memory.
-            if last_release.elapsed() >= PACK_INTERVAL {
-                last_release = Instant::now();
-                self.log.segments().iter().for_each(|segment| segment.release_pages());
-            }
-            thread::park_timeout(PACK_INTERVAL);
-        }
     }
 }

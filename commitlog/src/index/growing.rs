@@ -4,8 +4,14 @@ use std::ops::{Range, RangeInclusive};
 
 use rustc_hash::FxHashMap;
 
-use super::{Corrupt, Hashes, Key, Packed, Slot, part_of_run};
+use super::rows::{Hashes, Key, Slot, part_of_run};
 use crate::record::Frame;
+
+/// The lower bound of the store times of a segment in which the clock went back. It is a true
+/// bound, and it tells a search by time that it cannot use binary search there.
+pub(crate) const UNORDERED: i64 = i64::MIN;
+/// How many keys one step of a search compares. A step takes a few microseconds.
+const KEYS_PER_STEP: usize = 8192;
 
 pub(super) struct Run {
     pub first: u64,
@@ -13,13 +19,13 @@ pub(super) struct Run {
 }
 
 impl Run {
-    fn starting_at(first: u64) -> Self {
+    pub(super) fn starting_at(first: u64) -> Self {
         Self { first, slots: Vec::new() }
     }
 
     /// Adds the slot of `offset`, after one for each lost record before it.
     #[inline]
-    fn put(&mut self, offset: u64, slot: Slot) {
+    pub(super) fn put(&mut self, offset: u64, slot: Slot) {
         while self.end() < offset {
             self.slots.push(Slot { at: slot.at, ..Slot::default() });
         }
@@ -36,10 +42,11 @@ impl Run {
 pub(crate) struct Growing {
     /// By queue serial. The store chooses those, so a quick hash is safe.
     pub(super) runs: FxHashMap<u64, Run>,
-    /// In log order. Lookups are rare and read them all, which spares appends a cache miss each.
+    /// In log order. A search reads them all, but searches are rare, and a hash table would cost
+    /// each append a cache miss.
     pub(super) keys: Vec<Key>,
-    first_store_time: i64,
-    last_store_time: i64,
+    min_store_time: i64,
+    max_store_time: i64,
 }
 
 impl Growing {
@@ -47,8 +54,8 @@ impl Growing {
         Self {
             runs: FxHashMap::default(),
             keys: Vec::new(),
-            first_store_time: i64::MAX,
-            last_store_time: i64::MIN,
+            min_store_time: i64::MAX,
+            max_store_time: i64::MIN,
         }
     }
 
@@ -65,8 +72,14 @@ impl Growing {
         for &hash in key_hashes {
             self.keys.push(Key::new(hash, slot.at));
         }
-        self.first_store_time = self.first_store_time.min(store_time);
-        self.last_store_time = store_time;
+        let lower_bound = if store_time < self.max_store_time { UNORDERED } else { store_time };
+        self.widen_store_times(lower_bound..=store_time);
+    }
+
+    #[inline]
+    pub(super) fn widen_store_times(&mut self, times: RangeInclusive<i64>) {
+        self.min_store_time = self.min_store_time.min(*times.start());
+        self.max_store_time = self.max_store_time.max(*times.end());
     }
 
     /// Adds a record that was read back from the log.
@@ -87,35 +100,25 @@ impl Growing {
         );
     }
 
-    /// The part of the index for the records that start within `places`.
-    pub fn part(&self, places: Range<u32>) -> Self {
-        let part_of = |(&serial, run): (&u64, &Run)| {
-            let rows = rows_within(&run.slots, &places, |slot| slot.at);
-            let part =
-                Run { first: run.first + rows.start as u64, slots: run.slots[rows].to_vec() };
-            (!part.slots.is_empty()).then_some((serial, part))
-        };
-        Self {
-            runs: self.runs.iter().filter_map(part_of).collect(),
-            keys: self.keys[rows_within(&self.keys, &places, |key| key.at())].to_vec(),
-            ..*self
-        }
+    /// Starts a copy of the index for the records that start within `byte_range`. It has only
+    /// their keys; [`Self::copy_run`] adds each queue. Appends can go on between the steps.
+    pub fn start_part(&self, byte_range: &Range<u32>) -> Self {
+        let keys = self.keys[rows_within(&self.keys, byte_range, |key| key.at())].to_vec();
+        Self { runs: FxHashMap::default(), keys, ..*self }
     }
 
-    /// Adds the part that follows what the index has.
-    pub(super) fn absorb(&mut self, part: &Packed) -> Result<(), Corrupt> {
-        for (serial, offsets) in part.runs()? {
-            let run = self.runs.entry(serial).or_insert_with(|| Run::starting_at(offsets.start));
-            for (offset, slot) in offsets.clone().zip(part.slots(serial, offsets)?) {
-                run.put(offset, slot);
-            }
+    pub fn queue_serials(&self) -> Vec<u64> {
+        self.runs.keys().copied().collect()
+    }
+
+    /// Copies one queue's slots for the records that start within `byte_range` into `part`.
+    pub fn copy_run(&self, queue_serial: u64, byte_range: &Range<u32>, part: &mut Self) {
+        let Some(run) = self.runs.get(&queue_serial) else { return };
+        let rows = rows_within(&run.slots, byte_range, |slot| slot.at);
+        if !rows.is_empty() {
+            let first = run.first + rows.start as u64;
+            part.runs.insert(queue_serial, Run { first, slots: run.slots[rows].to_vec() });
         }
-        let known = self.keys.len();
-        self.keys.extend(part.keys()?);
-        self.keys[known..].sort_unstable_by_key(|key| key.at());
-        self.first_store_time = self.first_store_time.min(*part.store_times().start());
-        self.last_store_time = self.last_store_time.max(*part.store_times().end());
-        Ok(())
     }
 
     /// Where the last record starts.
@@ -124,7 +127,7 @@ impl Growing {
     }
 
     pub(super) fn store_times(&self) -> RangeInclusive<i64> {
-        self.first_store_time..=self.last_store_time
+        self.min_store_time..=self.max_store_time
     }
 
     pub(super) fn run(&self, queue_serial: u64) -> Option<Range<u64>> {
@@ -139,13 +142,16 @@ impl Growing {
         self.runs.get(&queue_serial).map_or(&[], |run| part_of_run(&run.slots, run.first, offsets))
     }
 
-    pub(super) fn keyed(&self, hash: u32) -> Vec<u32> {
-        self.keys.iter().filter(|key| key.hash() == hash).map(|key| key.at()).collect()
+    pub(super) fn search_key(&self, hash: u32, row: usize, found: &mut Vec<u32>) -> Option<usize> {
+        let end = self.keys.len().min(row + KEYS_PER_STEP);
+        let keys = self.keys.get(row..end)?;
+        found.extend(keys.iter().filter(|key| key.hash() == hash).map(|key| key.at()));
+        (end < self.keys.len()).then_some(end)
     }
 }
 
-/// Which of `rows`, which are in log order, are of records that start within `places`.
-fn rows_within<T>(rows: &[T], places: &Range<u32>, at: impl Fn(&T) -> u32) -> Range<usize> {
-    let first_from = |place: u32| rows.partition_point(|row| at(row) < place);
-    first_from(places.start)..first_from(places.end)
+/// Which of `rows`, which are in log order, are of records that start within `byte_range`.
+fn rows_within<T>(rows: &[T], byte_range: &Range<u32>, at: impl Fn(&T) -> u32) -> Range<usize> {
+    let first_from = |byte: u32| rows.partition_point(|row| at(row) < byte);
+    first_from(byte_range.start)..first_from(byte_range.end)
 }

@@ -1,4 +1,4 @@
-//! The index of a finished segment: a header and three sorted tables, searched where they lie.
+//! The index of a finished segment: a header and three sorted tables, searched in place.
 //!
 //! Opening checks the header alone, so that a restart does not read the indexes of the whole log.
 //! Each table is checked before its first use.
@@ -8,19 +8,16 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::{Growing, Key, Slot, part_of_run};
-use crate::Label;
+use super::growing::Growing;
+use super::rows::{Corrupt, Key, Slot, part_of_run};
 use crate::mapping::Mapping;
+use crate::model::Label;
 use crate::record::Salt;
 
 const HEADER_BYTES: usize = 64;
 const RUN_BYTES: usize = 24;
 const SLOT_BYTES: usize = 28;
 const KEY_BYTES: usize = 8;
-
-/// A table fails its CRC, and the index must be rebuilt.
-#[derive(Debug)]
-pub(crate) struct Corrupt;
 
 /// Rows of `N` bytes.
 struct Table<const N: usize> {
@@ -51,8 +48,10 @@ struct Run {
 impl Run {
     fn decode(row: &[u8; RUN_BYTES]) -> Self {
         let mut row = &row[..];
-        let (queue_serial, first) = (row.get_u64(), row.get_u64());
-        let (first_row, len) = (row.get_u32() as usize, row.get_u32() as usize);
+        let queue_serial = row.get_u64();
+        let first = row.get_u64();
+        let first_row = row.get_u32() as usize;
+        let len = row.get_u32() as usize;
         Self { queue_serial, offsets: first..first + len as u64, rows: first_row..first_row + len }
     }
 }
@@ -62,7 +61,7 @@ pub(crate) struct Packed {
     runs: Table<RUN_BYTES>,
     slots: Table<SLOT_BYTES>,
     keys: Table<KEY_BYTES>,
-    /// What the tables lie in, unless that is the heap.
+    /// The mapped file that holds the tables, or `None` if they are on the heap.
     file: Option<Arc<Mapping>>,
 }
 
@@ -129,7 +128,7 @@ impl Packed {
         Some(index)
     }
 
-    /// Takes an index off the front of `bytes`, and tells what stretch of the log it covers.
+    /// Takes an index off the front of `bytes`, and tells what range of the log it covers.
     pub(super) fn take(bytes: &mut Bytes, salt: Salt) -> Option<(Self, Range<u64>)> {
         let header: [u8; HEADER_BYTES] = *bytes.first_chunk()?;
         let (mut header, crc) = header.split_last_chunk()?;
@@ -154,7 +153,9 @@ impl Packed {
     }
 
     pub fn release_pages(&self) {
-        self.file.iter().for_each(|file| file.release_pages());
+        if let Some(file) = &self.file {
+            file.release_pages();
+        }
     }
 
     pub(super) fn store_times(&self) -> RangeInclusive<i64> {

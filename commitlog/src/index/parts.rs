@@ -6,14 +6,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Growing, Packed};
+use super::growing::{Growing, Run};
+use super::packed::Packed;
+use super::rows::Corrupt;
 use crate::mapping::Mapping;
 use crate::record::Salt;
 
 /// The usable parts at the front of an index file, put together.
 pub(crate) struct Parts {
     pub index: Growing,
-    /// The stretch of the log that they cover, from the segment's base.
+    /// The range of the log that they cover, from the segment's base.
     pub span: Range<u64>,
     /// Whether the file has nothing else, so that more parts can follow them.
     pub fill_file: bool,
@@ -35,7 +37,7 @@ impl Parts {
             match Packed::take(&mut rest, salt) {
                 Some((_, span)) if span.end > trusted.end => return parts,
                 Some((part, span)) if span.start == parts.span.end && part.is_intact() => {
-                    if parts.index.absorb(&part).is_err() {
+                    if merge(&mut parts.index, &part).is_err() {
                         return damaged(Self::none(trusted.start));
                     }
                     parts.span.end = span.end;
@@ -45,4 +47,19 @@ impl Parts {
         }
         Self { fill_file: true, ..parts }
     }
+}
+
+/// Adds `part` to `index`, which covers the log up to the start of the part.
+fn merge(index: &mut Growing, part: &Packed) -> Result<(), Corrupt> {
+    for (serial, offsets) in part.runs()? {
+        let run = index.runs.entry(serial).or_insert_with(|| Run::starting_at(offsets.start));
+        for (offset, slot) in offsets.clone().zip(part.slots(serial, offsets)?) {
+            run.put(offset, slot);
+        }
+    }
+    let known = index.keys.len();
+    index.keys.extend(part.keys()?);
+    index.keys[known..].sort_unstable_by_key(|key| key.at());
+    index.widen_store_times(part.store_times());
+    Ok(())
 }

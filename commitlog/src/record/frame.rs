@@ -1,84 +1,12 @@
-//! The trailer, and how frames are verified and found among bytes that may be damaged.
+//! Verifying frames, and finding them among bytes that may be damaged.
 
 use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::encode::Cursor;
-use super::{Layout, MAGIC_V1, Record, at, checked_field, field};
-use crate::{Label, LogPosition};
-
-pub(crate) const TRAILER_BYTES: usize = 36;
-
-const KEYED: u8 = 1;
-const SETTLES: u8 = 2;
-const STARTS_BATCH: u8 = 4;
-const ENDS_BATCH: u8 = 8;
-/// The queue's serial shares a word with the flags, which take its top byte.
-const SERIAL_BITS: u32 = 56;
-
-/// A store's secret. Without it nobody can write a body that passes for a frame.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Salt(pub u32);
-
-impl Salt {
-    /// The check over a whole frame. It carries on from the body's CRC, which the record needs
-    /// anyway, so that the body is read once.
-    #[inline]
-    pub(super) fn frame_crc(
-        self,
-        position: u64,
-        body_crc: u32,
-        before_body: &[u8],
-        after_body: &[u8],
-    ) -> u32 {
-        let seed = body_crc ^ self.0 ^ position as u32 ^ (position >> 32) as u32;
-        let mut hasher = crc32fast::Hasher::new_with_initial(seed);
-        hasher.update(before_body);
-        hasher.update(after_body);
-        hasher.finalize()
-    }
-}
-
-/// What the store keeps about a record besides what clients get.
-#[derive(Clone, Copy)]
-pub(crate) struct Trailer {
-    pub label: Label,
-    pub settles: Option<LogPosition>,
-    pub queue_serial: u64,
-    pub keyed: bool,
-    pub starts_batch: bool,
-    pub ends_batch: bool,
-}
-
-impl Trailer {
-    /// Writes all but the CRC.
-    #[inline]
-    pub(super) fn put(&self, out: &mut Cursor<'_>) {
-        let bit = |set: bool, bit: u8| if set { bit } else { 0 };
-        let flags = bit(self.keyed, KEYED)
-            | bit(self.settles.is_some(), SETTLES)
-            | bit(self.starts_batch, STARTS_BATCH)
-            | bit(self.ends_batch, ENDS_BATCH);
-        out.put(&self.label.0[0].to_be_bytes());
-        out.put(&self.label.0[1].to_be_bytes());
-        out.put(&self.settles.unwrap_or_default().0.to_be_bytes());
-        out.put(&(u64::from(flags) << SERIAL_BITS | self.queue_serial).to_be_bytes());
-    }
-
-    fn decode(bytes: &[u8]) -> Self {
-        let word = |index: usize| u64::from_be_bytes(checked_field(bytes, index * 8));
-        let flags = (word(3) >> SERIAL_BITS) as u8;
-        Self {
-            label: Label([word(0), word(1)]),
-            settles: (flags & SETTLES != 0).then(|| LogPosition(word(2))),
-            queue_serial: word(3) & ((1 << SERIAL_BITS) - 1),
-            keyed: flags & KEYED != 0,
-            starts_batch: flags & STARTS_BATCH != 0,
-            ends_batch: flags & ENDS_BATCH != 0,
-        }
-    }
-}
+use super::layout::{Layout, MAGIC_V1, at, checked_field, field};
+use super::trailer::{Salt, TRAILER_BYTES, Trailer};
+use super::verified::Record;
 
 /// A verified frame, borrowed from its segment.
 pub(crate) struct Frame<'a> {
@@ -96,7 +24,7 @@ impl<'a> Frame<'a> {
         }
         let size = u32::from_be_bytes(field(bytes, 0)?) as usize;
         let (covered, crc) = bytes.get(..size.checked_add(TRAILER_BYTES)?)?.split_last_chunk()?;
-        fetch(covered);
+        prefetch(covered);
         let (record, trailer) = covered.split_at(size);
         let layout = Layout::of(record)?;
         let body_crc = crc32fast::hash(&record[layout.body..layout.body_end]);
@@ -145,14 +73,14 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// Asks for all of a frame's cache lines at once. A queue's records lie apart, where the processor
-/// does not look ahead, and checking one would otherwise wait for its lines one after another.
+/// Loads all of a frame's cache lines at once. A queue's records are far apart, so the processor
+/// does not prefetch them, and the checksum would wait for one line after another.
 #[inline]
-fn fetch(frame: &[u8]) {
+fn prefetch(frame: &[u8]) {
     const LINE_BYTES: usize = 64;
     /// Past this, the processor has noticed the pattern.
-    const MOST_LINES: usize = 64;
-    let lines = frame.iter().step_by(LINE_BYTES).take(MOST_LINES);
+    const MAX_LINES: usize = 64;
+    let lines = frame.iter().step_by(LINE_BYTES).take(MAX_LINES);
     std::hint::black_box(lines.fold(0, |sum, byte| sum ^ byte));
 }
 
@@ -177,7 +105,7 @@ impl<'a> Scan<'a> {
         Self { rest: bytes, position, search_end: position + bytes.len() as u64, salt }
     }
 
-    /// Spares the search after a gap the bytes from `end` on, which are known to be zero.
+    /// Ends the search for the next frame at `end`. The bytes after it are known to be zero.
     pub fn searching_to(self, end: u64) -> Self {
         Self { search_end: self.search_end.min(end), ..self }
     }

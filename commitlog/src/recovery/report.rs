@@ -1,9 +1,9 @@
-//! What recovery tells of its work.
+//! What recovery reports.
 
 use std::fmt;
 use std::ops::Range;
 
-use crate::LogPosition;
+use crate::model::LogPosition;
 
 /// What opening or repairing a store found wrong and did about it, or what a check found to do.
 ///
@@ -13,7 +13,7 @@ use crate::LogPosition;
 pub struct Recovery {
     /// Appends that a crash left unfinished. They were erased, and copied to `.cut` files.
     pub cut: Vec<Range<LogPosition>>,
-    /// Stretches of the log with no valid record. The records after them are kept. A stretch is
+    /// Ranges of the log with no valid record. The records after them are kept. A range is
     /// no longer listed once a [`repair`](crate::repair) has noted it as lost.
     pub skipped: Vec<Range<LogPosition>>,
     /// How many segments' indexes were lost or damaged, and were rebuilt.
@@ -32,12 +32,12 @@ impl Recovery {
 impl fmt::Display for Recovery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut findings = Vec::new();
-        for (what, stretches) in
+        for (what, ranges) in
             [("cut an unfinished append", &self.cut), ("skipped damage", &self.skipped)]
         {
-            let Some(first) = stretches.first() else { continue };
-            let bytes: u64 = stretches.iter().map(|stretch| stretch.end.0 - stretch.start.0).sum();
-            let elsewhere = match stretches.len() - 1 {
+            let Some(first) = ranges.first() else { continue };
+            let bytes: u64 = ranges.iter().map(|range| range.end.0 - range.start.0).sum();
+            let elsewhere = match ranges.len() - 1 {
                 0 => String::new(),
                 more => format!(" and {more} more"),
             };
@@ -56,4 +56,15 @@ impl fmt::Display for Recovery {
             f.write_str(&findings.join("; "))
         }
     }
+}
+
+/// How far a [`check`](crate::check) or a [`repair`](crate::repair) has got. It is reported at the
+/// start and after each segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// How much of the log has been read.
+    pub done_bytes: u64,
+    /// The length of the log. After a crash it may grow as the last segment is read.
+    pub total_bytes: u64,
 }

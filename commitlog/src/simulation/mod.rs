@@ -18,8 +18,12 @@ use parking_lot::Mutex;
 
 pub use self::snapshot::Snapshot;
 use crate::disk::Disk;
+use crate::error::Error;
 use crate::folder::SUBFOLDER;
-use crate::{Error, Options, Recovery, Store};
+use crate::maintenance;
+use crate::options::Options;
+use crate::recovery::Recovery;
+use crate::store::Store;
 
 type Watcher = Arc<dyn Fn(Snapshot) + Send + Sync>;
 type Files = BTreeMap<OsString, Bytes>;
@@ -63,7 +67,7 @@ impl SimulatedDisk {
         Ok((store, recovery))
     }
 
-    /// Calls `watcher` just before every sync, which is when the most is at stake.
+    /// Calls `watcher` just before every sync, when a power cut would lose the most.
     pub fn watch(&self, watcher: impl Fn(Snapshot) + Send + Sync + 'static) {
         self.state.lock().watcher = Some(Arc::new(watcher));
     }
@@ -107,9 +111,10 @@ impl SimulatedDisk {
     }
 }
 
-/// Does one round of what a store's background thread does every few seconds.
+/// Does one round of what a store's background threads do.
 pub fn do_background_work(store: &Store) -> Result<(), Error> {
-    store.shared.shorten_tail()
+    store.shared.allocate_spare();
+    maintenance::shorten_tail(&store.shared)
 }
 
 fn name_of(path: &Path) -> OsString {
@@ -146,13 +151,30 @@ impl Disk for SimulatedDisk {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        let (name, durable) = (name_of(path), &mut self.state.lock().durable);
-        let contents = fs::read(path)?;
-        durable.contents.remove(&name);
-        if durable.names.contains(&name) {
-            durable.names.retain(|listed| *listed != name);
-            durable.removed.insert(name, contents.into());
-        }
+        let durable = &mut self.state.lock().durable;
+        durable.remove_name(path)?;
         fs::remove_file(path)
+    }
+
+    /// A power cut may keep the old name, the new one, both or neither.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let durable = &mut self.state.lock().durable;
+        if let Some(synced) = durable.remove_name(from)? {
+            durable.contents.insert(name_of(to), synced);
+        }
+        fs::rename(from, to)
+    }
+}
+
+impl Durable {
+    /// Notes that the name `path` is about to go, and returns what had been synced under it.
+    fn remove_name(&mut self, path: &Path) -> io::Result<Option<Bytes>> {
+        let name = name_of(path);
+        let cached = fs::read(path)?;
+        if self.names.contains(&name) {
+            self.names.retain(|listed| *listed != name);
+            self.removed.insert(name.clone(), cached.into());
+        }
+        Ok(self.contents.remove(&name))
     }
 }

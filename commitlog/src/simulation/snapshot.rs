@@ -29,14 +29,14 @@ impl Snapshot {
     /// Fills the new `folder` as a power cut might leave it. Of all that was not synced, `seed`
     /// chooses which sectors, lengths, new names and removals reached the disk, in no order.
     pub fn cut_power(&self, folder: &Path, seed: u64) -> io::Result<Arc<SimulatedDisk>> {
-        let mut luck = Luck::new(seed);
+        let mut write_back = WriteBack::new(seed);
         let Durable { contents, names, removed } = &self.durable;
         let mut files = removed.clone();
-        files.retain(|_, _| !luck.reaches_disk());
+        files.retain(|_, _| !write_back.reaches_disk());
         for (name, cached) in &self.cached {
-            if names.contains(name) || luck.reaches_disk() {
+            if names.contains(name) || write_back.reaches_disk() {
                 let synced = contents.get(name).map_or(&[][..], |synced| synced);
-                files.insert(name.clone(), luck.mix(synced, cached).into());
+                files.insert(name.clone(), write_back.mix(synced, cached).into());
             }
         }
         let names = files.keys().cloned().collect();
@@ -53,13 +53,13 @@ fn restore(folder: &Path, files: &Files, durable: Durable) -> io::Result<Arc<Sim
     Ok(disk)
 }
 
-/// Decides the fate of each change that was not synced.
-struct Luck {
+/// Decides at random which unsynced changes reached the disk.
+struct WriteBack {
     rng: Rng,
     percent_kept: u8,
 }
 
-impl Luck {
+impl WriteBack {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self { percent_kept: [0, 30, 60, 90][rng.usize(..4)], rng }

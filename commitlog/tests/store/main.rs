@@ -1,5 +1,6 @@
 //! The store through its public API, on real files.
 
+mod clock;
 mod concurrency;
 mod crashes;
 mod folder;
@@ -10,4 +11,5 @@ mod queues;
 mod records;
 mod restart;
 mod retention;
+mod spare;
 mod support;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use graymq_commitlog::{Error, Placed, Progress, Retention, check, repair};
+use graymq_commitlog::{Error, LogPosition, Placed, Progress, Retention, check, repair};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -87,11 +87,15 @@ fn every_cut_at_one_position_is_set_aside() {
 }
 
 #[test]
-fn one_repair_is_enough_for_stray_bytes_before_an_empty_last_segment() {
+fn stray_bytes_before_an_empty_last_segment_are_reported_and_set_aside() {
     let (folder, placed) = stopped_store();
     edit(&files(&folder, "segment")[2], |bytes| bytes[4000] = 1);
     fs::write(log_file(&folder, &format!("{:020}.segment", placed[5].end.0)), [0; 4096]).unwrap();
-    repair(folder.path(), drop).unwrap();
+    let expected = check(folder.path(), drop).unwrap();
+    let file_start = placed[4].entry.position.0;
+    assert_eq!(expected.findings.cut, [placed[5].end..LogPosition(file_start + 4001)]);
+    assert_eq!(repair(folder.path(), drop).unwrap(), expected);
+    assert_eq!(files(&folder, "cut").len(), 1);
     let report = check(folder.path(), drop).unwrap();
     assert!(report.findings.is_clean(), "{}", report.findings);
     assert_eq!(report.records, 6);

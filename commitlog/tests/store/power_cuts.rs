@@ -70,7 +70,7 @@ fn assert_survives(found: &View, before: &View, after: &View) {
 struct Machine {
     store: Option<Store>,
     disk: Arc<SimulatedDisk>,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 struct Run {
@@ -81,16 +81,17 @@ struct Run {
     cuts: u64,
     /// How many of the cuts cost a record.
     costly_cuts: u64,
+    /// How many steps renamed a spare file to a segment.
+    spares_used: u64,
 }
 
 impl Run {
     fn new(seed: u64) -> Run {
         let folder = folder();
-        let machine =
-            Machine { store: None, disk: SimulatedDisk::new(folder.path()), _folder: folder };
+        let machine = Machine { store: None, disk: SimulatedDisk::new(folder.path()), folder };
         let options = if seed.is_multiple_of(2) { small_sync() } else { small() };
         let (rng, syncs) = (Rng::with_seed(seed), mpsc::channel());
-        let mut run = Run { rng, options, machine, syncs, cuts: 0, costly_cuts: 0 };
+        let mut run = Run { rng, options, machine, syncs, cuts: 0, costly_cuts: 0, spares_used: 0 };
         run.start();
         run.cut_at_every_sync(&View::default(), &View::default());
         run
@@ -108,7 +109,11 @@ impl Run {
 
     fn step(&mut self, number: u64) {
         let before = view(self.store());
+        let spare = log_file(&self.machine.folder, "spare");
+        let had_spare = spare.exists();
+        let end = self.store().end();
         self.work(number);
+        self.spares_used += u64::from(had_spare && !spare.exists() && self.store().end() > end);
         let after = view(self.store());
         let mut moments = self.cut_at_every_sync(&before, &after);
         let now = self.machine.disk.snapshot().unwrap();
@@ -181,7 +186,7 @@ impl Run {
             false => moment.cut_power(folder.path(), self.rng.u64(..)),
         };
         self.machine.disk.watch(drop);
-        self.machine = Machine { store: None, disk: disk.unwrap(), _folder: folder };
+        self.machine = Machine { store: None, disk: disk.unwrap(), folder };
         self.start();
         let found = view(self.store());
         assert_survives(&found, before, after);
@@ -196,15 +201,20 @@ impl Run {
 #[test]
 fn a_power_cut_at_any_sync_loses_nothing_durable() {
     let runs = std::env::var("GRAYMQ_TEST_RUNS").map_or(RUNS, |runs| runs.parse().unwrap());
-    let (mut cuts, mut costly_cuts) = (0, 0);
+    let mut cuts = 0;
+    let mut costly_cuts = 0;
+    let mut spares_used = 0;
     for seed in seed()..seed() + runs {
         println!("seed {seed}");
         let mut run = Run::new(seed);
         (0..STEPS).for_each(|number| run.step(number));
-        (cuts, costly_cuts) = (cuts + run.cuts, costly_cuts + run.costly_cuts);
+        cuts += run.cuts;
+        costly_cuts += run.costly_cuts;
+        spares_used += run.spares_used;
     }
     println!("{cuts} power cuts, of which {costly_cuts} cost records that were not yet durable");
     assert!(costly_cuts > cuts / 20, "the simulated cuts do too little harm to prove anything");
+    assert!(spares_used > 0, "no segment was made from a spare file");
 }
 
 #[test]

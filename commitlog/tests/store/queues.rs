@@ -53,7 +53,7 @@ fn a_batch_spans_queues_in_order() {
 }
 
 #[test]
-fn store_times_never_go_back_and_find_offsets() {
+fn small_steps_back_in_time_are_evened_out_and_times_find_offsets() {
     let folder = folder();
     let store = open(&folder);
     let queue = store.queue("T", 0).unwrap();
@@ -179,4 +179,20 @@ fn eight_thousand_queues_with_any_names_take_no_files_of_their_own() {
             [Some(n.to_be_bytes().to_vec())]
         );
     }
+}
+
+#[test]
+fn a_key_search_finds_matches_among_many_thousand_keys() {
+    let store = Store::in_memory(graymq_commitlog::Options::default()).unwrap();
+    let queue = store.queue("T", 0).unwrap();
+    for number in 0..10_000 {
+        let properties = format!("KEYS\u{1}{number} all all");
+        store.append(0, &[Draft { properties: &properties, ..draft(&queue, b"") }]).unwrap();
+    }
+    let offsets = |key| -> Vec<u64> {
+        let found = store.find_by_key("T", key, 0..=0, usize::MAX).unwrap();
+        found.iter().map(|record| record.queue_offset().0).collect()
+    };
+    assert!(offsets("all").into_iter().eq((0..10_000).rev()));
+    assert_eq!((offsets("0"), offsets("9999")), (vec![0], vec![9999]));
 }

@@ -6,12 +6,14 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 
-use super::Recovery;
+use super::report::{Progress, Recovery};
+use crate::error::Error;
 use crate::folder::Folder;
 use crate::index::{Growing, Index, Packed, Parts};
 use crate::manifest::{Manifest, SavedQueue};
-use crate::record::{Found, Frame, Scan};
-use crate::{Error, LogPosition, Progress, sys};
+use crate::model::LogPosition;
+use crate::record::{Found, Frame, Salt, Scan};
+use crate::sys;
 
 /// How much of the log is read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,12 +25,15 @@ pub(crate) enum Depth {
 }
 
 /// Brings the manifest's state up to the end of the log, one segment after the other.
-pub(crate) struct Surveyor<'a> {
+pub(crate) struct RecoveryScan<'a> {
     folder: &'a Folder,
     manifest: &'a Manifest,
     bases: &'a [u64],
     depth: Depth,
     progress: &'a mut dyn FnMut(Progress),
+    /// The base of the last segment, if that holds no append and so will be removed. The segment
+    /// before it is then the real last one, and is read to the end of its file.
+    empty_last: Option<u64>,
     end: u64,
     queues: BTreeMap<u64, SavedQueue>,
     last_store_time: i64,
@@ -37,8 +42,8 @@ pub(crate) struct Surveyor<'a> {
     pub findings: Recovery,
 }
 
-/// How one segment stands.
-pub(crate) struct Survey {
+/// The state of one segment.
+pub(crate) struct SegmentState {
     pub index: Index,
     pub end: u64,
     /// How far its index file goes. That is the segment's base if the file is of no use.
@@ -56,38 +61,48 @@ struct Scanned {
     orphans: Vec<Range<u64>>,
 }
 
-impl<'a> Surveyor<'a> {
-    /// A surveyor of those of the segments at `bases` that have not expired.
+impl<'a> RecoveryScan<'a> {
+    /// Starts a scan of the segments at `bases` that have not expired.
     pub fn new(
         folder: &'a Folder,
         manifest: &'a Manifest,
         bases: &'a [u64],
         depth: Depth,
         progress: &'a mut dyn FnMut(Progress),
-    ) -> Self {
+    ) -> Result<Self, Error> {
         let bases = &bases[bases.partition_point(|&base| base < manifest.start)..];
-        let mut surveyor = Self {
+        let empty_last = match *bases {
+            [.., _, last] if last >= manifest.synced_end => {
+                let (file, mapping) = folder.read_segment(last)?;
+                let written = written_len(folder, last, &file)?;
+                (!has_whole_batch(mapping.published(), last, written, manifest.salt))
+                    .then_some(last)
+            }
+            _ => None,
+        };
+        let mut scan = Self {
             folder,
             manifest,
             bases,
             depth,
             progress,
+            empty_last,
             end: bases.first().copied().unwrap_or(manifest.synced_end),
             queues: manifest.queues.iter().map(|queue| (queue.serial, queue.clone())).collect(),
             last_store_time: manifest.last_store_time,
             records: 0,
             findings: Recovery::default(),
         };
-        surveyor.skip(manifest.start..surveyor.end);
-        surveyor.tell_progress();
-        surveyor
+        scan.skip(manifest.start..scan.end);
+        scan.report_progress();
+        Ok(scan)
     }
 
     pub fn manifest(&self) -> &'a Manifest {
         self.manifest
     }
 
-    /// The segments to survey, in order.
+    /// The segments to scan, in order.
     pub fn bases(&self) -> &'a [u64] {
         self.bases
     }
@@ -96,7 +111,7 @@ impl<'a> Surveyor<'a> {
         self.depth
     }
 
-    /// The state of the store at the end of what has been surveyed, once that is synced.
+    /// The state of the store at the end of what has been scanned, once that is synced.
     pub fn state(&self) -> Manifest {
         let after_last = self.queues.last_key_value().map_or(0, |(serial, _)| serial + 1);
         Manifest {
@@ -109,9 +124,10 @@ impl<'a> Surveyor<'a> {
         }
     }
 
-    /// Surveys the next segment, given its `file` and all the `bytes` of that.
-    pub fn segment(&mut self, base: u64, file: &File, bytes: &[u8]) -> Result<Survey, Error> {
+    /// Scans the next segment, given its `file` and all the `bytes` of that.
+    pub fn segment(&mut self, base: u64, file: &File, bytes: &[u8]) -> Result<SegmentState, Error> {
         let next_base = self.bases.get(self.bases.partition_point(|&at| at <= base)).copied();
+        let next_base = next_base.filter(|&next| Some(next) != self.empty_last);
         let file_end = base + bytes.len() as u64;
         let bytes = &bytes[..(next_base.unwrap_or(file_end).min(file_end) - base) as usize];
         let Manifest { salt, synced_end, .. } = *self.manifest;
@@ -122,33 +138,43 @@ impl<'a> Surveyor<'a> {
             .filter(|&end| self.manifest.has_lost(file_end..end))
             .and_then(|end| Packed::of_file(saved.as_ref()?, base..end, salt))
             .filter(|packed| self.depth == Depth::Tail || packed.is_intact());
-        let survey = match (packed, finished_at) {
+        let state = match (packed, finished_at) {
             (Some(packed), Some(end)) => {
                 if self.depth == Depth::Whole {
                     self.read_on(Parts::none(base), next_base, file, bytes)?;
                 }
-                Survey { index: Index::Packed(packed), end, indexed_end: end, cuts: Vec::new() }
+                SegmentState {
+                    index: Index::Packed(packed),
+                    end,
+                    indexed_end: end,
+                    cuts: Vec::new(),
+                }
             }
             _ => {
                 let trusted = base..synced_end.min(base + bytes.len() as u64);
                 let parts = saved
                     .map_or_else(|| Parts::none(base), |saved| Parts::read(&saved, trusted, salt));
-                self.findings.rebuilt_indexes +=
-                    usize::from(finished_at.is_some() || parts.damaged);
-                // A disk that lost what it had claimed to sync has most likely lost the last record.
-                let ends_well = parts.index.last_at().is_none_or(|at| {
+                if finished_at.is_some() || parts.damaged {
+                    self.findings.rebuilt_indexes += 1;
+                }
+                // If a disk has lost synced data, it has most likely lost the last record, so check that one.
+                let last_record_is_intact = parts.index.last_at().is_none_or(|at| {
                     let frame = bytes.get(at as usize..).unwrap_or_default();
                     Frame::verify(frame, base + u64::from(at), salt).is_some()
                 });
-                let indexed_end = if parts.fill_file && ends_well { parts.span.end } else { base };
-                let known =
-                    if self.depth == Depth::Tail && ends_well { parts } else { Parts::none(base) };
-                Survey { indexed_end, ..self.read_on(known, next_base, file, bytes)? }
+                let indexed_end =
+                    if parts.fill_file && last_record_is_intact { parts.span.end } else { base };
+                let known = if self.depth == Depth::Tail && last_record_is_intact {
+                    parts
+                } else {
+                    Parts::none(base)
+                };
+                SegmentState { indexed_end, ..self.read_on(known, next_base, file, bytes)? }
             }
         };
-        self.end = survey.end;
-        self.tell_progress();
-        Ok(survey)
+        self.end = self.end.max(state.end);
+        self.report_progress();
+        Ok(state)
     }
 
     /// Reads a segment from the end of what is `known` of it.
@@ -158,37 +184,40 @@ impl<'a> Surveyor<'a> {
         next_base: Option<u64>,
         file: &File,
         bytes: &[u8],
-    ) -> Result<Survey, Error> {
+    ) -> Result<SegmentState, Error> {
         let base = known.span.start;
-        let written =
-            sys::written_len(file).map_err(Error::file("read", &self.folder.segment_path(base)))?;
+        let written = written_len(self.folder, base, file)?;
         let mut scanned = Scanned { index: known.index, end: known.span.end, orphans: Vec::new() };
-        self.scan(bytes, base, base + written, &mut scanned);
+        self.scan_frames(bytes, base, base + written, &mut scanned);
         let Scanned { index, end: good_end, orphans: mut cuts } = scanned;
-        let end = next_base.unwrap_or(good_end.max(self.manifest.synced_end));
+        // The log had reached the start of an empty last segment, even if records before it are lost.
+        let known_end = self.empty_last.unwrap_or(self.manifest.synced_end);
+        let end = next_base.unwrap_or(good_end.max(known_end));
         self.skip(good_end..end);
 
-        // Left in place, a frame past the end could come back to life behind later appends.
+        // A frame past the end must be erased, or a later recovery could take it for a record.
         let used = &bytes[..bytes.len().min(written as usize)];
         let tail_end = end + nonzero_len(used.get((end - base) as usize..).unwrap_or_default());
         let tail_end = cuts.last().map_or(tail_end, |last| last.end.max(tail_end));
         cuts.retain(|cut| cut.start < end);
-        cuts.extend((tail_end > end).then_some(end..tail_end));
+        if tail_end > end {
+            cuts.push(end..tail_end);
+        }
         self.findings.cut.extend(cuts.iter().map(LogPosition::range));
-        Ok(Survey { index: Index::Growing(index), end, indexed_end: base, cuts })
+        Ok(SegmentState { index: Index::Growing(index), end, indexed_end: base, cuts })
     }
 
     /// Scans the rest of a segment's `bytes`, which are all zero from `written_end` on.
-    fn scan(&mut self, bytes: &[u8], base: u64, written_end: u64, scanned: &mut Scanned) {
+    fn scan_frames(&mut self, bytes: &[u8], base: u64, written_end: u64, scanned: &mut Scanned) {
         let rest = &bytes[(scanned.end - base) as usize..];
         let mut batch: Vec<Frame<'_>> = Vec::new();
-        let scan = Scan::new(rest, scanned.end, self.manifest.salt).searching_to(written_end);
-        for found in scan {
+        let frames = Scan::new(rest, scanned.end, self.manifest.salt).searching_to(written_end);
+        for found in frames {
             let Found::Frame(frame) = found else {
                 scanned.abandon(&mut batch);
                 continue;
             };
-            // What was once synced was once whole, so there the rest of a damaged batch is kept.
+            // A synced batch was complete, so its intact records are kept even if others are damaged.
             if frame.position < self.manifest.synced_end {
                 self.keep(&frame, base, scanned);
                 continue;
@@ -211,9 +240,12 @@ impl<'a> Surveyor<'a> {
         scanned.end = frame.end();
         self.records += 1;
         scanned.index.add_frame(base, frame);
-        self.last_store_time = self.last_store_time.max(frame.store_time());
+        if frame.position >= self.manifest.synced_end {
+            self.last_store_time = frame.store_time();
+        }
 
-        let (serial, end) = (frame.trailer.queue_serial, frame.queue_offset() + 1);
+        let serial = frame.trailer.queue_serial;
+        let end = frame.queue_offset() + 1;
         if let Some(queue) = self.queues.get_mut(&serial) {
             queue.bounds.end = queue.bounds.end.max(end);
         } else if serial >= self.manifest.next_serial {
@@ -229,7 +261,7 @@ impl<'a> Surveyor<'a> {
         }
     }
 
-    fn tell_progress(&mut self) {
+    fn report_progress(&mut self) {
         let Manifest { start, synced_end, .. } = *self.manifest;
         let known_end = self.end.max(synced_end).max(self.bases.last().copied().unwrap_or(0));
         (self.progress)(Progress {
@@ -246,6 +278,27 @@ impl Scanned {
         }
         batch.clear();
     }
+}
+
+fn written_len(folder: &Folder, base: u64, file: &File) -> Result<u64, Error> {
+    sys::written_len(file).map_err(Error::file("read", &folder.segment_path(base)))
+}
+
+/// Whether the segment at `base`, which is all zeros after `written` bytes, has a complete batch.
+fn has_whole_batch(bytes: &[u8], base: u64, written: u64, salt: Salt) -> bool {
+    let mut in_batch = false;
+    for found in Scan::new(bytes, base, salt).searching_to(base + written) {
+        match found {
+            Found::Gap(_) => in_batch = false,
+            Found::Frame(frame) => {
+                in_batch |= frame.trailer.starts_batch;
+                if in_batch && frame.trailer.ends_batch {
+                    return true;
+                }
+            }
+        }
+    }
+    false
 }
 
 /// The length of `bytes` without the zeros at its end.
