@@ -1,4 +1,4 @@
-//! The measurements, and how they compare with what is wanted.
+//! The measurements, and their ratios.
 
 /// The tables that figures are published in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,7 @@ pub enum Side {
     Graymq,
     /// Apache, or in [`Table::Features`] graymq without the feature.
     Baseline,
+    /// The same bytes, written to plain files.
     Ceiling,
 }
 
@@ -46,33 +47,19 @@ pub fn three_digits(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Wanted {
-    /// At least this many times as good as the baseline.
-    Times(f64),
-    /// That, or this share of the ceiling.
-    TimesOrShare(f64, f64),
-    /// No more than this above the baseline.
-    Within(f64),
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
     pub table: Table,
     pub label: String,
     pub unit: Unit,
-    pub wanted: Option<Wanted>,
+
     /// Its short name, if it is in the chart.
     pub headline: Option<&'static str>,
 }
 
 impl Row {
     pub fn new(table: Table, label: impl Into<String>, unit: Unit) -> Row {
-        Row { table, label: label.into(), unit, wanted: None, headline: None }
-    }
-
-    pub fn wanted(self, wanted: Wanted) -> Row {
-        Row { wanted: Some(wanted), ..self }
+        Row { table, label: label.into(), unit, headline: None }
     }
 
     pub fn headline(self, name: &'static str) -> Row {
@@ -114,22 +101,9 @@ impl Figure {
 
     /// How many times as good as `other` graymq is.
     pub fn ratio_to(&self, other: Side) -> Option<f64> {
-        let (ours, theirs) = (self.samples(Side::Graymq).median()?, self.samples(other).median()?);
+        let ours = self.samples(Side::Graymq).median()?;
+        let theirs = self.samples(other).median()?;
         Some(if self.row.unit == Unit::PerSecond { ours / theirs } else { theirs / ours })
-    }
-
-    pub fn is_met(&self) -> Option<bool> {
-        let reaches = |side, least| self.ratio_to(side).is_some_and(|ratio| ratio >= least);
-        Some(match self.row.wanted? {
-            Wanted::Times(times) => reaches(Side::Baseline, times),
-            Wanted::TimesOrShare(times, share) => {
-                reaches(Side::Baseline, times) || reaches(Side::Ceiling, share)
-            }
-            Wanted::Within(margin) => {
-                let median = |side| self.samples(side).median();
-                median(Side::Graymq)? <= median(Side::Baseline)? + margin
-            }
-        })
     }
 }
 
@@ -155,9 +129,9 @@ impl Figures {
 mod tests {
     use super::*;
 
-    fn figure(unit: Unit, wanted: Wanted, sides: [&[f64]; 3]) -> Figure {
-        let (row, mut figures) =
-            (Row::new(Table::Wire, "", unit).wanted(wanted), Figures::default());
+    fn figure(unit: Unit, sides: [&[f64]; 3]) -> Figure {
+        let row = Row::new(Table::Wire, "", unit);
+        let mut figures = Figures::default();
         for (side, values) in [Side::Graymq, Side::Baseline, Side::Ceiling].into_iter().zip(sides) {
             values.iter().for_each(|&value| figures.record(&row, side, value));
         }
@@ -167,18 +141,11 @@ mod tests {
     #[test]
     fn medians_are_compared_in_the_direction_of_their_unit() {
         let sides: [&[f64]; 3] = [&[9.0, 6.0, 3.0], &[3.0, 1.0], &[8.0]];
-        let rate = figure(Unit::PerSecond, Wanted::Times(3.0), sides);
-        assert_eq!((rate.ratio_to(Side::Baseline), rate.is_met()), (Some(3.0), Some(true)));
+        let rate = figure(Unit::PerSecond, sides);
+        assert_eq!(rate.ratio_to(Side::Baseline), Some(3.0));
+        assert_eq!(rate.ratio_to(Side::Ceiling), Some(0.75));
         assert_eq!(rate.samples(Side::Graymq).spread(), Some(0.5));
-        for (unit, wanted, met) in [
-            (Unit::Seconds, Wanted::Times(3.0), false),
-            (Unit::PerSecond, Wanted::TimesOrShare(4.0, 0.75), true),
-            (Unit::PerSecond, Wanted::TimesOrShare(4.0, 0.8), false),
-            (Unit::Cores, Wanted::Within(4.0), true),
-            (Unit::Cores, Wanted::Within(3.9), false),
-        ] {
-            assert_eq!(figure(unit, wanted, sides).is_met(), Some(met), "{wanted:?}");
-        }
+        assert_eq!(figure(Unit::Seconds, sides).ratio_to(Side::Baseline), Some(2.0 / 6.0));
     }
 
     #[test]

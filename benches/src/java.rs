@@ -7,8 +7,8 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use crate::harness::{Harness, repository};
 use crate::process::Process;
-use crate::rig::{Rig, repository};
 
 /// A JVM that keeps all its files in `home`.
 pub fn command(home: &Path, main_class: &str) -> Result<Command> {
@@ -26,25 +26,25 @@ pub fn command(home: &Path, main_class: &str) -> Result<Command> {
     Ok(java)
 }
 
-/// One of our programs. It stays warm between orders.
+/// One of our programs. Its JVM keeps running between requests, so it stays warmed up.
 pub struct Program {
     process: Process,
     _home: TempDir,
 }
 
 impl Program {
-    pub fn start(rig: &Rig, class: &str, arguments: &[&str]) -> Result<Program> {
-        let home = rig.new_folder()?;
+    pub fn start(harness: &Harness, class: &str, arguments: &[&str]) -> Result<Program> {
+        let home = harness.new_folder()?;
         let mut java = command(home.path(), &format!("io.graymq.benches.{class}"))?;
         Ok(Program { process: Process::spawn(java.args(arguments))?, _home: home })
     }
 
-    /// Has it carry out `order`, and returns the messages a second.
-    pub fn rate(&mut self, order: &str) -> Result<f64> {
-        self.process.tell(order)?;
+    /// Sends it one request, and returns the rate that it measured, in messages a second.
+    pub fn rate(&mut self, request: &str) -> Result<f64> {
+        self.process.write_line(request)?;
         let answer = self
             .process
             .await_line(|line| line.starts_with("rate ") || line.starts_with("failed "))?;
-        Ok(answer.strip_prefix("rate ").with_context(|| format!("{order}: {answer}"))?.parse()?)
+        Ok(answer.strip_prefix("rate ").with_context(|| format!("{request}: {answer}"))?.parse()?)
     }
 }

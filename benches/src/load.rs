@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::rig::Rig;
+use crate::harness::Harness;
 
 #[derive(Deserialize)]
 pub struct Report {
@@ -26,16 +26,20 @@ pub struct Latency {
     pub p99: f64,
 }
 
-/// Runs `graymq bench` with `words`. It fails if a single message did.
-pub fn bench(rig: &Rig, words: &str) -> Result<Report> {
-    let folder = rig.new_folder()?;
-    let mut command = Command::new(&rig.graymq);
+/// Runs `graymq bench` with `arguments`. It fails if a single message did.
+pub fn bench(harness: &Harness, arguments: &str) -> Result<Report> {
+    let folder = harness.new_folder()?;
+    let mut command = Command::new(&harness.graymq);
     let output = command
         .args(["bench", "--json"])
-        .args(words.split_whitespace())
+        .args(arguments.split_whitespace())
         .current_dir(&folder)
         .output()?;
-    ensure!(output.status.success(), "{words}: {}", String::from_utf8_lossy(&output.stderr).trim());
+    ensure!(
+        output.status.success(),
+        "{arguments}: {}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
     Ok(serde_json::from_slice(&output.stdout)?)
 }
 

@@ -14,7 +14,8 @@ pub fn describe() -> Result<String> {
     let gibibytes = (proc_bytes("meminfo", "MemTotal")? as f64 / f64::from(1 << 30)).round();
     let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
     let kernel = kernel.trim().split('.').take(2).collect::<Vec<_>>().join(".");
-    let (rust, java) = (version("rustc")?, version("java")?);
+    let rust = version("rustc")?;
+    let java = version("java")?;
     Ok(format!(
         "{kind} with {cores} cores ({model}) and {gibibytes} GiB, Linux {kernel}, Rust {rust} and JDK {java}"
     ))

@@ -2,13 +2,13 @@
 //! `benches/run` builds what this needs and starts it.
 
 mod figures;
-mod idlers;
+mod harness;
+mod idle_consumers;
 mod java;
 mod load;
 mod machine;
 mod process;
 mod publish;
-mod rig;
 mod servers;
 mod suites;
 
@@ -18,7 +18,7 @@ use std::time::Instant;
 use anyhow::Result;
 use clap::Parser;
 
-use crate::rig::Rig;
+use crate::harness::Harness;
 use crate::suites::Suite;
 
 /// Measures graymq beside Apache RocketMQ. A full run rewrites the figures and the chart in docs/.
@@ -42,13 +42,13 @@ struct Arguments {
 fn main() -> Result<()> {
     let Arguments { graymq, quick, only, rounds } = Arguments::parse();
     let began = Instant::now();
-    let rig = Rig::new(&graymq, quick, rounds)?;
+    let harness = Harness::new(&graymq, quick, rounds)?;
     let chosen = Suite::ALL.into_iter().filter(|suite| only.is_empty() || only.contains(suite));
     // One suite's failure must not cost the minutes that the others took.
-    let outcomes: Vec<Result<()>> = chosen.map(|suite| suite.run(&rig)).collect();
+    let outcomes: Vec<Result<()>> = chosen.map(|suite| suite.run(&harness)).collect();
     let is_full = !quick && only.is_empty() && outcomes.iter().all(Result::is_ok);
-    let folder = if is_full { rig::repository().join("docs") } else { rig.drafts() };
-    publish::publish(&rig.into_figures(), &folder)?;
+    let folder = if is_full { harness::repository().join("docs") } else { harness.draft_folder() };
+    publish::publish(&harness.into_figures(), &folder)?;
     eprintln!("Wrote to {} after {} s.", folder.display(), began.elapsed().as_secs());
     outcomes.into_iter().collect()
 }

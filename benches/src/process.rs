@@ -12,8 +12,8 @@ use anyhow::{Context, Result, bail};
 
 use crate::machine::proc_bytes;
 
-/// How long a process may take to print what it is waited for.
-const PATIENCE: Duration = Duration::from_secs(180);
+/// How long a process may take to print an expected line.
+const OUTPUT_TIMEOUT: Duration = Duration::from_secs(180);
 
 pub struct Process {
     child: Child,
@@ -33,16 +33,17 @@ impl Process {
         Ok(Process { child, lines })
     }
 
-    pub fn tell(&mut self, line: &str) -> Result<()> {
+    pub fn write_line(&mut self, line: &str) -> Result<()> {
         Ok(writeln!(self.child.stdin.as_mut().expect("it is piped"), "{line}")?)
     }
 
-    /// Waits for the next line of output that `is_it`.
-    pub fn await_line(&self, is_it: impl Fn(&str) -> bool) -> Result<String> {
-        let (deadline, mut printed) = (Instant::now() + PATIENCE, String::new());
+    /// Waits for the next line of output that `matches` accepts.
+    pub fn await_line(&self, matches: impl Fn(&str) -> bool) -> Result<String> {
+        let deadline = Instant::now() + OUTPUT_TIMEOUT;
+        let mut printed = String::new();
         loop {
             match self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-                Ok(line) if is_it(&line) => return Ok(line),
+                Ok(line) if matches(&line) => return Ok(line),
                 Ok(line) => printed += &format!("\n{line}"),
                 Err(cause) => bail!("a process did not answer ({cause}); it printed:{printed}"),
             }

@@ -10,9 +10,9 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::figures::Side;
+use crate::harness::Harness;
 use crate::java;
 use crate::process::Process;
-use crate::rig::Rig;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Product {
@@ -42,7 +42,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(rig: &Rig, product: Product) -> Result<Server> {
+    pub fn start(harness: &Harness, product: Product) -> Result<Server> {
         let broker_port = free_broker_port()?;
         let mut server = Server {
             processes: Vec::new(),
@@ -50,17 +50,17 @@ impl Server {
             name_server_port: broker_port + 1,
             broker_port,
             boot_time: Duration::ZERO,
-            home: rig.new_folder()?,
+            home: harness.new_folder()?,
         };
-        server.restart(rig)?;
+        server.restart(harness)?;
         Ok(server)
     }
 
     /// Kills what runs, and starts it on the same data.
-    pub fn restart(&mut self, rig: &Rig) -> Result<()> {
+    pub fn restart(&mut self, harness: &Harness) -> Result<()> {
         self.processes.clear();
         let commands = match self.product {
-            Product::Graymq => vec![self.graymq(&rig.graymq)],
+            Product::Graymq => vec![self.graymq(&harness.graymq)],
             Product::Apache => self.apache()?,
         };
         let began = Instant::now();
@@ -114,15 +114,15 @@ impl Server {
             self.name_server(),
             128 << 20,
         );
-        let half = |(class, settings): (&str, String)| {
+        let command = |(class, settings): (&str, String)| {
             let file = home.join(format!("{class}.conf"));
             fs::write(&file, format!("bindAddress=127.0.0.1\n{settings}\n"))?;
             let mut java = java::command(home, &format!("org.apache.rocketmq.{class}"))?;
             java.arg("-c").arg(file);
             Ok(java)
         };
-        let halves = [("namesrv.NamesrvStartup", name_server), ("broker.BrokerStartup", broker)];
-        halves.into_iter().map(half).collect()
+        let programs = [("namesrv.NamesrvStartup", name_server), ("broker.BrokerStartup", broker)];
+        programs.into_iter().map(command).collect()
     }
 }
 

@@ -9,8 +9,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use crate::figures::Figures;
+use crate::harness::repository;
 use crate::machine;
-use crate::rig::repository;
 
 const PAGE: &str = "performance.md";
 const CHART: &str = "performance.svg";

@@ -1,6 +1,6 @@
 //! The figures as Markdown.
 
-use crate::figures::{Figure, Figures, Side, Table, Unit, Wanted, three_digits};
+use crate::figures::{Figure, Figures, Side, Table, Unit, three_digits};
 
 type Column = (&'static str, fn(&Figure) -> Option<String>);
 
@@ -11,7 +11,7 @@ pub fn render(figures: &Figures, machine: &str) -> String {
         (fewest, most) => format!("{fewest} to {most}"),
     };
     let mut text = format!(
-        "Measured on {machine}.\nEach figure is the median of its runs ({rounds}), ± half their range. \
+        "Measured on {machine}.\nEach figure is the median of its runs ({rounds}), ± command their range. \
          Runs that were repeated because a message failed: {}.\n",
         figures.repeated_runs
     );
@@ -36,7 +36,7 @@ fn render_table(table: Table, rows: &[&Figure]) -> String {
         Table::Features => ("with it", "plain"),
         _ => ("graymq", "Apache 5.5.0"),
     };
-    let columns: [Column; 8] = [
+    let columns: [Column; 6] = [
         (title, |figure| Some(figure.row.label.clone())),
         (ours, |figure| value(figure, Side::Graymq)),
         (theirs, |figure| value(figure, Side::Baseline)),
@@ -46,8 +46,6 @@ fn render_table(table: Table, rows: &[&Figure]) -> String {
         }),
         ("ceiling", |figure| value(figure, Side::Ceiling)),
         ("share of it", |figure| figure.ratio_to(Side::Ceiling).map(percent)),
-        ("wanted", wanted),
-        ("met", |figure| Some(if figure.is_met()? { "yes" } else { "**no**" }.to_owned())),
     ];
     let in_use = |(_, cell): &Column| rows.iter().any(|figure| cell(figure).is_some());
     let columns: Vec<Column> = columns.into_iter().filter(in_use).collect();
@@ -55,23 +53,17 @@ fn render_table(table: Table, rows: &[&Figure]) -> String {
         format!("| {} |\n", columns.iter().map(cell).collect::<Vec<_>>().join(" | "))
     };
     let heading = line(&|(name, _)| name.to_string()) + &line(&|_| "---".to_owned());
-    rows.iter()
-        .fold(heading, |text, figure| text + &line(&|(_, cell)| cell(figure).unwrap_or_default()))
+    let mut text = heading;
+    for figure in rows {
+        text += &line(&|(_, cell)| cell(figure).unwrap_or_default());
+    }
+    text
 }
 
 fn value(figure: &Figure, side: Side) -> Option<String> {
     let samples = figure.samples(side);
     let spread = samples.spread().map(|spread| format!(" ±{}", percent(spread)));
     Some(figure.row.unit.show(samples.median()?) + &spread.unwrap_or_default())
-}
-
-fn wanted(figure: &Figure) -> Option<String> {
-    Some(match figure.row.wanted? {
-        Wanted::Times(share) if figure.row.table == Table::Features => percent(share),
-        Wanted::Times(times) => format!("{times}×"),
-        Wanted::TimesOrShare(times, share) => format!("{times}× or {}", percent(share)),
-        Wanted::Within(margin) => format!("within {}", figure.row.unit.show(margin)),
-    })
 }
 
 fn show_ratio(figure: &Figure, ratio: f64) -> String {

@@ -4,14 +4,13 @@
 mod codec;
 mod features;
 mod process;
+mod sizes;
 mod store;
 mod wire;
 
 use anyhow::{Context, Result};
 
-use crate::rig::Rig;
-
-const KIB: u64 = 1024;
+use crate::harness::Harness;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Suite {
@@ -31,7 +30,7 @@ impl Suite {
     pub const ALL: [Suite; 5] =
         [Suite::Wire, Suite::Store, Suite::Process, Suite::Features, Suite::Codec];
 
-    pub fn run(self, rig: &Rig) -> Result<()> {
+    pub fn run(self, harness: &Harness) -> Result<()> {
         eprintln!("== {self:?}");
         let run = match self {
             Suite::Wire => wire::run,
@@ -40,15 +39,6 @@ impl Suite {
             Suite::Features => features::run,
             Suite::Codec => codec::run,
         };
-        run(rig).with_context(|| format!("the {self:?} suite failed"))
+        run(harness).with_context(|| format!("the {self:?} suite failed"))
     }
-}
-
-fn size_name(bytes: u64) -> String {
-    if bytes < KIB { format!("{bytes} B") } else { format!("{} KiB", bytes / KIB) }
-}
-
-/// Gets the machine ready to store `count` messages.
-fn make_room(count: u64, body_bytes: u64) {
-    crate::machine::warm_memory(count * (body_bytes + 400));
 }

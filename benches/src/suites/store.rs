@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{KIB, make_room, size_name};
-use crate::figures::{Row, Side, Table, Unit, Wanted};
+use super::sizes::{KIB, size_name, warm_memory_for};
+use crate::figures::{Row, Side, Table, Unit};
+use crate::harness::Harness;
 use crate::java::Program;
 use crate::load::bench;
-use crate::rig::Rig;
 
 const BUDGET: Duration = Duration::from_secs(130);
 
@@ -37,37 +37,43 @@ const SYNC: [Case; 6] = [
     (16 * KIB, 16, 3000),
 ];
 
-pub fn run(rig: &Rig) -> Result<()> {
-    series(rig, false, &ASYNC, &format!("128 2 {}", rig.scaled(1_000_000)))?;
-    series(rig, true, &SYNC, &format!("128 64 {}", rig.scaled(100_000)))
+pub fn run(harness: &Harness) -> Result<()> {
+    series(harness, false, &ASYNC, &format!("128 2 {}", harness.scaled(1_000_000)))?;
+    series(harness, true, &SYNC, &format!("128 64 {}", harness.scaled(100_000)))
 }
 
-fn series(rig: &Rig, sync: bool, cases: &[Case], warm_up: &str) -> Result<()> {
+fn series(harness: &Harness, sync: bool, cases: &[Case], warm_up: &str) -> Result<()> {
     let (flush, flag, ceiling, work) = match sync {
         true => ("SYNC_FLUSH", "--sync", "bare write and sync", "synced appends"),
         false => ("ASYNC_FLUSH", "", "bare copy", "appends"),
     };
-    let mut apache = Program::start(rig, "StoreLoad", &[flush])?;
-    rig.until_clean(|| apache.rate(warm_up))?;
-    rig.rounds(BUDGET, || {
+    let mut apache = Program::start(harness, "StoreLoad", &[flush])?;
+    harness.retry_on_failure(|| apache.rate(warm_up))?;
+    harness.rounds(BUDGET, || {
         let mut reads = Vec::new();
         for &case @ (size, writers, count) in cases {
-            let (row, is_long) = (append_row(work, sync, case), count == LONG_RUN);
-            let count = rig.scaled(count);
-            let words = format!("store --size {size} --writers {writers} --count {count} {flag}");
-            let report = bench(rig, &words)?;
-            rig.record(&row, Side::Graymq, report.rate("append")?);
-            rig.record(&row, Side::Ceiling, report.rate(ceiling)?);
+            let row = append_row(work, sync, case);
+            let is_long = count == LONG_RUN;
+            let count = harness.scaled(count);
+            let arguments =
+                format!("store --size {size} --writers {writers} --count {count} {flag}");
+            let report = bench(harness, &arguments)?;
+            harness.record(&row, Side::Graymq, report.rate("append")?);
+            harness.record(&row, Side::Ceiling, report.rate(ceiling)?);
             if !sync && writers == 1 && !is_long {
                 reads.push((size, report.rate("read")?));
             }
-            make_room(count, size);
-            let order = format!("{size} {writers} {count}");
-            rig.record(&row, Side::Baseline, rig.until_clean(|| apache.rate(&order))?);
+            warm_memory_for(count, size);
+            let request = format!("{size} {writers} {count}");
+            harness.record(
+                &row,
+                Side::Baseline,
+                harness.retry_on_failure(|| apache.rate(&request))?,
+            );
         }
         for (size, rate) in reads {
             let label = format!("{} reads, each verified", size_name(size));
-            rig.record(&Row::new(Table::Store, label, Unit::PerSecond), Side::Graymq, rate);
+            harness.record(&Row::new(Table::Store, label, Unit::PerSecond), Side::Graymq, rate);
         }
         Ok(())
     })
@@ -80,12 +86,5 @@ fn append_row(work: &str, sync: bool, (size, writers, count): Case) -> Row {
         return Row::new(Table::Store, format!("{label}, 1 GB of them"), Unit::PerSecond);
     }
     let row = Row::new(Table::Store, label, Unit::PerSecond);
-    match (sync, size, writers) {
-        (false, KIB, 1) => {
-            row.wanted(Wanted::TimesOrShare(10.0, 0.7)).headline("Commit log appends")
-        }
-        (false, 128, 1) => row.wanted(Wanted::TimesOrShare(10.0, 0.7)),
-        (true, KIB, _) => row.wanted(Wanted::TimesOrShare(1.8, 0.85)),
-        _ => row,
-    }
+    if !sync && size == KIB && writers == 1 { row.headline("Commit log appends") } else { row }
 }

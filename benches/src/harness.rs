@@ -19,7 +19,7 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in the workspace")
 }
 
-pub struct Rig {
+pub struct Harness {
     pub graymq: PathBuf,
     quick: bool,
     rounds: u32,
@@ -28,17 +28,17 @@ pub struct Rig {
     figures: RefCell<Figures>,
 }
 
-impl Rig {
-    pub fn new(graymq: &Path, quick: bool, rounds: u32) -> Result<Rig> {
+impl Harness {
+    pub fn new(graymq: &Path, quick: bool, rounds: u32) -> Result<Harness> {
         let graymq = fs::canonicalize(graymq)
             .with_context(|| format!("there is no binary at {}", graymq.display()))?;
         let scratch = TempDir::with_prefix_in("benches-", graymq.with_file_name(""))?;
         let rounds = if quick { 1 } else { rounds };
-        Ok(Rig { graymq, quick, rounds, scratch, figures: RefCell::default() })
+        Ok(Harness { graymq, quick, rounds, scratch, figures: RefCell::default() })
     }
 
     /// Where a run that is not a full one publishes.
-    pub fn drafts(&self) -> PathBuf {
+    pub fn draft_folder(&self) -> PathBuf {
         self.graymq.with_file_name("bench-drafts")
     }
 
@@ -70,7 +70,7 @@ impl Rig {
 
     /// Repeats a run in which something failed, as sends do when Apache's broker sheds load. The
     /// published figures say how often that happened.
-    pub fn until_clean<T>(&self, mut run: impl FnMut() -> Result<T>) -> Result<T> {
+    pub fn retry_on_failure<T>(&self, mut run: impl FnMut() -> Result<T>) -> Result<T> {
         for _ in 1..ATTEMPTS {
             match run() {
                 Ok(outcome) => return Ok(outcome),

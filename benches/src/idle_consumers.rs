@@ -9,21 +9,21 @@ use tokio::runtime::Runtime;
 use crate::servers::Server;
 
 const TOPIC: &str = "idle";
-/// Longer than any run that they sit through.
+/// Longer than any run during which they are held.
 const HOLD_MILLIS: i64 = 90_000;
 
 /// The pulls are held until this is dropped.
-pub struct Idlers {
+pub struct IdleConsumers {
     _client: Client,
     _runtime: Runtime,
 }
 
-impl Idlers {
+impl IdleConsumers {
     /// Holds one pull on each of `queues` in each of `lanes`.
-    pub fn start(server: &Server, queues: i32, lanes: &[&str]) -> Result<Idlers> {
+    pub fn start(server: &Server, queues: i32, lanes: &[&str]) -> Result<IdleConsumers> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let client = runtime.block_on(hold(server, queues, lanes))?;
-        Ok(Idlers { _client: client, _runtime: runtime })
+        Ok(IdleConsumers { _client: client, _runtime: runtime })
     }
 }
 
