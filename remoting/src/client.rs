@@ -61,7 +61,8 @@ impl Client {
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         let connection = Connection::new(config);
-        let (peer, stop) = (connection.peer(), CancellationToken::new());
+        let peer = connection.peer();
+        let stop = CancellationToken::new();
         let (requests, incoming) = mpsc::channel(MAX_WAITING_REQUESTS);
         let (report, outcome) = watch::channel(None);
         let serving = connection.serve(stream, stop.clone(), move |request, responder| {
@@ -91,7 +92,8 @@ impl Client {
     /// A handle to the same connection that adds a field, such as `grayFlag`, to each of its requests.
     #[must_use]
     pub fn with_field(&self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        let (name, value) = (name.into(), value.into());
+        let name = name.into();
+        let value = value.into();
         let others = self.extra_fields.iter().filter(|(other, _)| *other != name).cloned();
         Self { extra_fields: others.chain([(name.clone(), value)]).collect(), ..self.clone() }
     }
@@ -102,7 +104,7 @@ impl Client {
         Self { credentials: Some(Arc::new(credentials)), ..self.clone() }
     }
 
-    /// Sends a request and waits for its reply, whatever the code; [`Command::success`] insists on 0.
+    /// Sends a request and waits for its reply, whatever the code; [`Command::success`] turns a code other than 0 into an error.
     pub async fn call(
         &self,
         request: Request<impl ToFields, impl Body>,

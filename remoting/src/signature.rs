@@ -68,7 +68,8 @@ impl Credentials {
     ) -> Result<Request<impl ToFields, Vec<u8>>, EncodeError> {
         let Outgoing { code, remark, fields, body: unwritten } = request;
         let fields = (fields, [(ACCESS_KEY, self.access_key.as_str())]);
-        let (mut text, mut body) = (Vec::new(), Vec::new());
+        let mut text = Vec::new();
+        let mut body = Vec::new();
         unwritten.write_body(&mut body)?;
         let digest = self.digest(frame::list_fields(&fields, &mut text)?, &body).finalize();
         let fields = (fields, [(SIGNATURE, STANDARD.encode(digest.into_bytes()))]);

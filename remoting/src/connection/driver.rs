@@ -1,4 +1,4 @@
-//! The loop of a connection: read, handle, finish deferred replies, write; then close in good order.
+//! The loop of a connection: read, handle, finish deferred replies, write; then close cleanly.
 
 use std::future::poll_fn;
 use std::io;
@@ -11,20 +11,22 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::config::Config;
 use super::input::Input;
+use super::outcome::{ConnectionError, Ended};
 use super::output::Output;
-use super::responder::{Agenda, Ticket};
-use super::{Config, ConnectionError, Ended, Peer, Responder};
+use super::peer::Peer;
+use super::responder::{PendingWork, ReplyContext, Responder};
 use crate::Command;
 use crate::frame::{self, FrameError, Kind};
 
 /// The work after which a connection lets other tasks run, counted in bytes read and replied.
 const TURN_WORK: usize = 1 << 20;
-/// What a request counts for besides its bytes, so that a flood of tiny ones ends a turn too.
+/// The work that a request counts as besides its bytes, so that many tiny requests also end a turn.
 const REQUEST_WORK: usize = 2 << 10;
-/// How long buffers stay large. A connection that is still busy grows them again, which costs little this rarely.
+/// How long buffers stay large. A busy connection grows them again, which is cheap once a second.
 const SHRINK_AFTER: Duration = Duration::from_secs(1);
-/// How long a closing connection waits for a peer that is still sending to notice.
+/// How long a closing connection keeps reading from a peer that is still sending.
 const LINGER: Duration = Duration::from_millis(500);
 
 type Outcome = Result<Ended, ConnectionError>;
@@ -35,13 +37,13 @@ pub(super) struct Driver<'a, S, H> {
     stream: S,
     handler: H,
     input: Input,
-    /// Whether the input holds no whole frame. Only then is more read, which is what pushes back on the sender.
+    /// Whether the input holds no whole frame. More is read only then, which gives backpressure.
     needs_input: bool,
     output: Output,
     /// A client may close without reading its replies, as Go does after its last offset commits. The requests that
     /// it sent are still handled, so a failed write ends the connection only when reading does.
     write_error: Option<io::Error>,
-    agenda: Agenda,
+    pending: PendingWork,
     /// Done in this turn; see [`TURN_WORK`].
     work: usize,
     last_traffic: Instant,
@@ -64,7 +66,7 @@ where
             needs_input: true,
             output: Output::default(),
             write_error: None,
-            agenda: Agenda::default(),
+            pending: PendingWork::default(),
             work: 0,
             last_traffic: Instant::now(),
             idle_timer: config.idle_timeout.map(|limit| Box::pin(sleep(limit))),
@@ -89,7 +91,7 @@ where
         if let Some(error) = self.write_error.take() {
             return outcome.and(Err(error.into()));
         }
-        // The first reason for ending is the one worth reporting; a peer that is gone cannot be told more.
+        // Only the first reason for ending is reported, so errors while closing are ignored.
         _ = timeout(self.config.close_timeout, self.close()).await;
         outcome
     }
@@ -106,12 +108,13 @@ where
             self.finish_deferred(cx);
             let wrote = self.write(cx);
             match read {
-                _ if self.agenda.close => return Poll::Ready(Some(Ok(Ended::ByHandler))),
+                _ if self.pending.close => return Poll::Ready(Some(Ok(Ended::ByHandler))),
                 Poll::Ready(Err(error)) => return Poll::Ready(Some(Err(error.into()))),
                 Poll::Ready(Ok(0)) => return Poll::Ready(Some(self.end_of_input())),
                 Poll::Ready(Ok(_)) => self.last_traffic = Instant::now(),
                 Poll::Pending if wrote => self.last_traffic = Instant::now(),
-                // If the input has only now run dry, the stream has not been asked to wake this task yet.
+                // Stop only after a round that changed nothing. If the input ran out in this round,
+                // the stream has not registered a wake-up yet.
                 Poll::Pending if (self.work, self.needs_input) == before => break,
                 Poll::Pending => {}
             }
@@ -149,7 +152,7 @@ where
     }
 
     fn handle_frames(&mut self) -> Result<(), FrameError> {
-        while !self.needs_input && !self.agenda.close && self.work < TURN_WORK {
+        while !self.needs_input && !self.pending.close && self.work < TURN_WORK {
             let decoded = frame::decode(self.input.unread());
             let (command, frame_bytes) = match decoded {
                 Ok(Some((ref command, frame_bytes))) => (command, frame_bytes),
@@ -162,11 +165,13 @@ where
             if command.envelope.kind == Kind::Reply {
                 self.peer.deliver(command);
             } else if self.has_room_for_replies()
-                && self.agenda.deferred.len() < self.config.max_deferred
+                && self.pending.deferred.len() < self.config.max_deferred
             {
-                let (replies, agenda) = (&mut self.output.replies, &mut self.agenda);
-                let (ticket, before) = (Ticket::new(&command.envelope, self.config), replies.len());
-                (self.handler)(command, Responder { ticket, replies, agenda });
+                let replies = &mut self.output.replies;
+                let pending = &mut self.pending;
+                let context = ReplyContext::new(&command.envelope, self.config);
+                let before = replies.len();
+                (self.handler)(command, Responder { context, replies, pending });
                 self.work += replies.len() - before;
             } else {
                 break;
@@ -178,17 +183,19 @@ where
         Ok(())
     }
 
-    /// Deferred replies have a turn's worth of work to themselves, so that a flood of requests cannot hold them back.
+    /// Deferred replies have their own budget of work, so that a flood of requests cannot delay
+    /// them.
     fn finish_deferred(&mut self, cx: &mut Context<'_>) {
         let limit = self.work + TURN_WORK;
         while self.work < limit
-            && !self.agenda.deferred.is_empty()
+            && !self.pending.deferred.is_empty()
             && self.has_room_for_replies()
-            && let Poll::Ready(Some((ticket, answer))) = self.agenda.deferred.poll_next_unpin(cx)
+            && let Poll::Ready(Some((context, answer))) = self.pending.deferred.poll_next_unpin(cx)
         {
-            let (replies, agenda) = (&mut self.output.replies, &mut self.agenda);
+            let replies = &mut self.output.replies;
+            let pending = &mut self.pending;
             let before = replies.len();
-            answer(Responder { ticket, replies, agenda });
+            answer(Responder { context, replies, pending });
             self.work += REQUEST_WORK + replies.len() - before;
         }
     }
@@ -226,7 +233,8 @@ where
     }
 
     fn poll_shrink(&mut self, cx: &mut Context<'_>) {
-        while self.shrink_timer.is_some() || self.input.is_swollen() || self.output.is_swollen() {
+        while self.shrink_timer.is_some() || self.input.is_oversized() || self.output.is_oversized()
+        {
             let timer = self.shrink_timer.get_or_insert_with(|| Box::pin(sleep(SHRINK_AFTER)));
             if timer.as_mut().poll(cx).is_pending() {
                 return;
@@ -251,7 +259,7 @@ where
             }
         })
         .await?;
-        self.agenda.deferred.clear();
+        self.pending.deferred.clear();
         self.stream.shutdown().await?;
 
         // Closing a socket that holds unread bytes resets it, and the replies still on their way would be lost.

@@ -8,7 +8,7 @@ use bytes::BufMut;
 use tokio::io::AsyncRead;
 use tokio_util::io::poll_read_buf;
 
-use super::RESTING_BUFFER_BYTES;
+use super::config::IDLE_BUFFER_BYTES;
 
 /// The most that one read takes: enough to spread the cost of the call, and little enough to stay in the cache.
 const MAX_READ_BYTES: usize = 256 << 10;
@@ -38,7 +38,7 @@ impl Input {
         self.compact();
         let capacity = self.buffer.capacity();
         if was_filled && (capacity < MAX_READ_BYTES || self.buffer.len() > capacity / 2) {
-            self.buffer.reserve_exact((capacity * 2).max(RESTING_BUFFER_BYTES) - self.buffer.len());
+            self.buffer.reserve_exact((capacity * 2).max(IDLE_BUFFER_BYTES) - self.buffer.len());
         }
         poll_read_buf(Pin::new(stream), cx, &mut (&mut self.buffer).limit(MAX_READ_BYTES))
     }
@@ -53,14 +53,14 @@ impl Input {
         Poll::Ready(matches!(ready!(self.poll_fill(cx, stream)), Ok(1..)))
     }
 
-    pub fn is_swollen(&self) -> bool {
-        self.buffer.capacity() > RESTING_BUFFER_BYTES
+    pub fn is_oversized(&self) -> bool {
+        self.buffer.capacity() > IDLE_BUFFER_BYTES
     }
 
     pub fn shrink(&mut self) {
-        if self.unread().len() < RESTING_BUFFER_BYTES {
+        if self.unread().len() < IDLE_BUFFER_BYTES {
             self.compact();
-            self.buffer.shrink_to(RESTING_BUFFER_BYTES);
+            self.buffer.shrink_to(IDLE_BUFFER_BYTES);
         }
     }
 
@@ -89,7 +89,7 @@ mod tests {
 
         input.consume(data.len() - 10);
         input.shrink();
-        assert!(!input.is_swollen());
+        assert!(!input.is_oversized());
         assert_eq!(input.unread(), [7; 10]);
     }
 }

@@ -1,5 +1,5 @@
-//! The write buffers. Replies gather in one while the other is being written, so a slow reader never makes bytes move
-//! in memory.
+//! The write buffers. Replies collect in one while the other is being written, so unsent bytes are
+//! never moved in memory.
 
 use std::io;
 use std::pin::Pin;
@@ -8,7 +8,8 @@ use std::task::{Context, Poll, ready};
 use tokio::io::AsyncWrite;
 use tokio::sync::oneshot;
 
-use super::{Peer, RESTING_BUFFER_BYTES};
+use super::config::IDLE_BUFFER_BYTES;
+use super::peer::Peer;
 
 #[derive(Default)]
 pub(super) struct Output {
@@ -22,7 +23,8 @@ pub(super) struct Output {
 }
 
 impl Output {
-    /// Requests do not count: a client that stopped reading because of them could never be relieved.
+    /// Unsent requests do not count. If a client stopped reading because of them, both sides could
+    /// wait for each other for ever.
     pub fn unsent_reply_bytes(&self) -> usize {
         self.replies.len() + self.batch_reply_bytes.saturating_sub(self.written_bytes)
     }
@@ -55,7 +57,8 @@ impl Output {
         if !self.batch.is_empty() {
             ready!(Pin::new(stream).poll_flush(cx))?;
             self.batch.clear();
-            (self.written_bytes, self.batch_reply_bytes) = (0, 0);
+            self.written_bytes = 0;
+            self.batch_reply_bytes = 0;
             // A flush that ends a batch is progress even if its bytes were counted earlier: more may be waiting.
             *moved_bytes += 1;
         }
@@ -63,14 +66,14 @@ impl Output {
         Poll::Ready(Ok(()))
     }
 
-    pub fn is_swollen(&self) -> bool {
-        self.replies.capacity().max(self.batch.capacity()) > RESTING_BUFFER_BYTES
+    pub fn is_oversized(&self) -> bool {
+        self.replies.capacity().max(self.batch.capacity()) > IDLE_BUFFER_BYTES
     }
 
     pub fn shrink(&mut self) {
         for buffer in [&mut self.replies, &mut self.batch] {
             if buffer.is_empty() {
-                buffer.shrink_to(RESTING_BUFFER_BYTES);
+                buffer.shrink_to(IDLE_BUFFER_BYTES);
             }
         }
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::{Config, RESTING_BUFFER_BYTES};
+use super::config::{Config, IDLE_BUFFER_BYTES};
 use crate::frame::{self, Body, EncodeError, Envelope, Kind, ToFields};
 use crate::{Command, Request, ResponseCode};
 
@@ -56,10 +56,10 @@ impl Command<'_> {
 
 /// Sends requests to the other side of a connection, from any thread. It does not keep the connection open.
 #[derive(Clone)]
-pub struct Peer(Arc<Mutex<Outbox>>);
+pub struct Peer(Arc<Mutex<RequestQueue>>);
 
 #[derive(Default)]
-struct Outbox {
+struct RequestQueue {
     /// That of the latest request.
     envelope: Envelope,
     limit_bytes: usize,
@@ -74,10 +74,10 @@ impl Peer {
     pub(super) fn new(config: &Config) -> Self {
         let Config { encoding, language, version, max_unsent_bytes, .. } = *config;
         let envelope = Envelope { encoding, language, version, ..Envelope::default() };
-        Self(Arc::new(Mutex::new(Outbox {
+        Self(Arc::new(Mutex::new(RequestQueue {
             envelope,
             limit_bytes: max_unsent_bytes,
-            ..Outbox::default()
+            ..RequestQueue::default()
         })))
     }
 
@@ -110,8 +110,8 @@ impl Peer {
     /// Waits until the stream has taken every request queued so far.
     pub async fn flush(&self) -> Result<(), CallError> {
         let (sender, receiver) = oneshot::channel();
-        self.change(|outbox| {
-            outbox.flush_waiters.push(sender);
+        self.change(|queue| {
+            queue.flush_waiters.push(sender);
             Ok(())
         })?;
         receiver.await.map_err(|_| CallError::Closed)
@@ -127,16 +127,16 @@ impl Peer {
         request: &Request<impl ToFields, impl Body>,
         caller: Option<oneshot::Sender<Command<'static>>>,
     ) -> Result<i32, CallError> {
-        self.change(|outbox| {
-            if outbox.requests.len() >= outbox.limit_bytes {
-                return Err(CallError::Backlog { limit_bytes: outbox.limit_bytes });
+        self.change(|queue| {
+            if queue.requests.len() >= queue.limit_bytes {
+                return Err(CallError::Backlog { limit_bytes: queue.limit_bytes });
             }
-            let opaque = outbox.envelope.opaque.wrapping_add(1);
-            outbox.envelope.opaque = opaque;
-            outbox.envelope.kind = if caller.is_some() { Kind::Request } else { Kind::Oneway };
-            frame::encode(&mut outbox.requests, &outbox.envelope, request)?;
+            let opaque = queue.envelope.opaque.wrapping_add(1);
+            queue.envelope.opaque = opaque;
+            queue.envelope.kind = if caller.is_some() { Kind::Request } else { Kind::Oneway };
+            frame::encode(&mut queue.requests, &queue.envelope, request)?;
             if let Some(caller) = caller {
-                outbox.calls.insert(opaque, caller);
+                queue.calls.insert(opaque, caller);
             }
             Ok(opaque)
         })
@@ -145,15 +145,15 @@ impl Peer {
     /// Gives the driver work, and wakes it once the lock is released.
     fn change<T>(
         &self,
-        change: impl FnOnce(&mut Outbox) -> Result<T, CallError>,
+        change: impl FnOnce(&mut RequestQueue) -> Result<T, CallError>,
     ) -> Result<T, CallError> {
-        let mut outbox = self.0.lock();
-        if outbox.closed {
+        let mut queue = self.0.lock();
+        if queue.closed {
             return Err(CallError::Closed);
         }
-        let result = change(&mut outbox);
-        let driver = outbox.driver.take();
-        drop(outbox);
+        let result = change(&mut queue);
+        let driver = queue.driver.take();
+        drop(queue);
         if let Some(driver) = driver {
             driver.wake();
         }
@@ -167,15 +167,15 @@ impl Peer {
         batch: &mut Vec<u8>,
         waiters: &mut Vec<oneshot::Sender<()>>,
     ) {
-        let mut outbox = self.0.lock();
-        if batch.is_empty() && !outbox.requests.is_empty() {
-            std::mem::swap(batch, &mut outbox.requests);
+        let mut queue = self.0.lock();
+        if batch.is_empty() && !queue.requests.is_empty() {
+            std::mem::swap(batch, &mut queue.requests);
         } else {
-            batch.append(&mut outbox.requests);
+            batch.append(&mut queue.requests);
         }
-        waiters.append(&mut outbox.flush_waiters);
-        if !outbox.driver.as_ref().is_some_and(|driver| driver.will_wake(cx.waker())) {
-            outbox.driver = Some(cx.waker().clone());
+        waiters.append(&mut queue.flush_waiters);
+        if !queue.driver.as_ref().is_some_and(|driver| driver.will_wake(cx.waker())) {
+            queue.driver = Some(cx.waker().clone());
         }
     }
 
@@ -188,19 +188,19 @@ impl Peer {
     }
 
     pub(super) fn shrink(&self) {
-        self.0.lock().requests.shrink_to(RESTING_BUFFER_BYTES);
+        self.0.lock().requests.shrink_to(IDLE_BUFFER_BYTES);
     }
 
     /// Refuses new requests and fails the calls that wait. What is queued can still be taken.
     pub(super) fn close(&self) {
-        let mut outbox = self.0.lock();
-        outbox.closed = true;
-        outbox.calls = HashMap::new();
+        let mut queue = self.0.lock();
+        queue.closed = true;
+        queue.calls = HashMap::new();
     }
 
     /// Closes, and drops what is queued.
     pub(super) fn abandon(&self) {
-        *self.0.lock() = Outbox { closed: true, ..Outbox::default() };
+        *self.0.lock() = RequestQueue { closed: true, ..RequestQueue::default() };
     }
 }
 

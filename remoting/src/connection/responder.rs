@@ -5,6 +5,7 @@ use std::fmt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 
+use super::config::Config;
 use crate::frame::{self, Body, Envelope, Kind, ToFields};
 use crate::{Reply, ResponseCode};
 
@@ -13,20 +14,20 @@ pub(crate) type Answer = Box<dyn FnOnce(Responder<'_>) + Send>;
 
 /// What handlers have asked of the driver, besides replies.
 #[derive(Default)]
-pub(super) struct Agenda {
-    pub deferred: FuturesUnordered<BoxFuture<'static, (Ticket, Answer)>>,
+pub(super) struct PendingWork {
+    pub deferred: FuturesUnordered<BoxFuture<'static, (ReplyContext, Answer)>>,
     pub close: bool,
 }
 
 /// All that must be remembered of a request to answer it.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Ticket {
+pub(super) struct ReplyContext {
     envelope: Envelope,
     oneway: bool,
 }
 
-impl Ticket {
-    pub fn new(request: &Envelope, config: &super::Config) -> Self {
+impl ReplyContext {
+    pub fn new(request: &Envelope, config: &Config) -> Self {
         let envelope = Envelope {
             kind: Kind::Reply,
             language: config.language,
@@ -39,25 +40,25 @@ impl Ticket {
 
 /// The way to answer one request. Dropping it leaves the request unanswered.
 pub struct Responder<'a> {
-    pub(super) ticket: Ticket,
+    pub(super) context: ReplyContext,
     pub(super) replies: &'a mut Vec<u8>,
-    pub(super) agenda: &'a mut Agenda,
+    pub(super) pending: &'a mut PendingWork,
 }
 
 impl Responder<'_> {
     /// Writes the reply into the connection's buffer, in the request's encoding; nothing if the request was one-way.
     /// A reply that cannot be encoded, such as one over the frame limit, becomes a system error that says why.
     pub fn send(self, reply: Reply<impl ToFields, impl Body>) {
-        if self.ticket.oneway {
+        if self.context.oneway {
             return;
         }
-        if let Err(error) = frame::encode(self.replies, &self.ticket.envelope, &reply) {
+        if let Err(error) = frame::encode(self.replies, &self.context.envelope, &reply) {
             let refusal = Reply::error(
                 ResponseCode::SYSTEM_ERROR,
                 format_args!("the reply cannot be sent: {error}"),
             );
             // This could fail only if the error's text were itself too large, and then the caller times out.
-            _ = frame::encode(self.replies, &self.ticket.envelope, &refusal);
+            _ = frame::encode(self.replies, &self.context.envelope, &refusal);
         }
     }
 
@@ -80,23 +81,24 @@ impl Responder<'_> {
     where
         A: FnOnce(Responder<'_>) + Send + 'static,
     {
-        // The driver rations its own turns. Under tokio's budget, thousands of waits that end together would all be
+        // The driver limits its own work. Under tokio's budget, thousands of waits that end together would all be
         // polled again for every hundred or so that get through.
-        let (ticket, wait) = (self.ticket, tokio::task::coop::unconstrained(wait));
-        self.agenda
+        let wait = tokio::task::coop::unconstrained(wait);
+        let context = self.context;
+        self.pending
             .deferred
-            .push(Box::pin(async move { (ticket, Box::new(wait.await) as Answer) }));
+            .push(Box::pin(async move { (context, Box::new(wait.await) as Answer) }));
     }
 
     /// Closes the connection once the replies so far are sent, this request's included if it gets one. Later
     /// requests are not handled.
     pub fn close_connection(&mut self) {
-        self.agenda.close = true;
+        self.pending.close = true;
     }
 }
 
 impl fmt::Debug for Responder<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Responder").field(&self.ticket).finish()
+        f.debug_tuple("Responder").field(&self.context).finish()
     }
 }

@@ -3,9 +3,9 @@
 
 use serde::de::{self, DeserializeSeed, Error as _, IntoDeserializer, Unexpected, Visitor};
 
-use super::Error;
-use crate::frame::FromField;
-use crate::json::{MAX_DEPTH, Scanner, SyntaxError, Text, excerpt};
+use super::error::Error;
+
+use crate::json::{MAX_DEPTH, Scanner, SyntaxError, Text, excerpt, parse_bool};
 
 /// Reads a body.
 pub fn from_slice<'a, T: de::Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {
@@ -96,7 +96,7 @@ impl<'a> de::Deserializer<'a> for &mut Reader<'a> {
     }
 
     fn deserialize_bool<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
-        let flag = self.parse(&visitor, |text| bool::from_field(text))?;
+        let flag = self.parse(&visitor, parse_bool)?;
         visitor.visit_bool(flag)
     }
 
@@ -169,7 +169,8 @@ impl<'a> de::Deserializer<'a> for &mut Reader<'a> {
     serde::forward_to_deserialize_any! { <V: Visitor<'a>> char bytes byte_buf unit unit_struct tuple tuple_struct }
 }
 
-/// The inside of an array or object. It stops short of the closing bracket, as a visitor may not ask that far.
+/// The inside of an array or object. It does not consume the closing bracket, because a visitor may
+/// stop before it.
 struct Items<'r, 'a> {
     reader: &'r mut Reader<'a>,
     first: bool,

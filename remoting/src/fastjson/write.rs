@@ -5,13 +5,12 @@ use std::io::{self, Write};
 use serde::ser::{Error as _, Serialize, Serializer};
 use serde_json::ser::{CharEscape, CompactFormatter, Formatter};
 
-use super::Error;
-use crate::frame::{Body, EncodeError};
+use super::error::Error;
 
 /// Writes `value` as fastjson would: compact, with integer keys unquoted.
 pub fn to_vec<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Error> {
     let mut out = Vec::new();
-    write(&mut out, value).map_err(shape)?;
+    append(&mut out, value)?;
     Ok(out)
 }
 
@@ -19,21 +18,9 @@ pub fn to_vec<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Error> {
 #[derive(Debug, Clone)]
 pub struct Json<T>(pub T);
 
-impl<T: Serialize> Body for Json<T> {
-    fn write_body(&self, out: &mut Vec<u8>) -> Result<(), EncodeError> {
-        Ok(write(out, &self.0).map_err(shape)?)
-    }
-}
-
 /// A body in compact, standard JSON, with integer keys quoted.
 #[derive(Debug, Clone)]
 pub struct StandardJson<T>(pub T);
-
-impl<T: Serialize> Body for StandardJson<T> {
-    fn write_body(&self, out: &mut Vec<u8>) -> Result<(), EncodeError> {
-        Ok(serde_json::to_writer(out, &self.0).map_err(shape)?)
-    }
-}
 
 /// For `#[serde(serialize_with)]`: writes a map whose keys are objects. Reading one needs no attribute.
 ///
@@ -58,27 +45,38 @@ where
     serializer.serialize_bytes(&text)
 }
 
+/// Appends `value` in fastjson's dialect.
+pub(crate) fn append<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) -> Result<(), Error> {
+    write(out, value).map_err(shape_error)
+}
+
+/// Appends `value` as standard JSON.
+pub(crate) fn append_standard<T: Serialize>(out: &mut Vec<u8>, value: &T) -> Result<(), Error> {
+    serde_json::to_writer(out, value).map_err(shape_error)
+}
+
 fn write<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) -> serde_json::Result<()> {
     value.serialize(&mut serde_json::Serializer::with_formatter(out, Dialect::default()))
 }
 
-fn shape(error: serde_json::Error) -> Error {
+fn shape_error(error: serde_json::Error) -> Error {
     Error::Shape(error.to_string())
 }
 
-/// serde_json opens a string before it says what a key holds, so a key's opening quote waits for its content.
+/// serde_json begins a string before it is known whether a key is an integer. So the opening quote
+/// of a key is written only when its content comes.
 #[derive(Default, PartialEq)]
 enum Dialect {
     #[default]
     Plain,
     KeyAhead,
-    QuoteOwed,
+    QuotePending,
     BareKey,
 }
 
 impl Dialect {
-    fn pay_quote<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
-        if std::mem::take(self) == Self::QuoteOwed { out.write_all(b"\"") } else { Ok(()) }
+    fn write_pending_quote<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        if std::mem::take(self) == Self::QuotePending { out.write_all(b"\"") } else { Ok(()) }
     }
 }
 
@@ -86,7 +84,7 @@ impl Dialect {
 macro_rules! bare {
     ($($method:ident($type:ty)),*) => {$(
         fn $method<W: Write + ?Sized>(&mut self, out: &mut W, value: $type) -> io::Result<()> {
-            if *self == Self::QuoteOwed {
+            if *self == Self::QuotePending {
                 *self = Self::BareKey;
             }
             CompactFormatter.$method(out, value)
@@ -98,7 +96,7 @@ macro_rules! bare {
 macro_rules! quoted {
     ($($method:ident($type:ty)),*) => {$(
         fn $method<W: Write + ?Sized>(&mut self, out: &mut W, value: $type) -> io::Result<()> {
-            self.pay_quote(out)?;
+            self.write_pending_quote(out)?;
             CompactFormatter.$method(out, value)
         }
     )*};
@@ -117,7 +115,7 @@ impl Formatter for Dialect {
 
     fn begin_string<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
         if *self == Self::KeyAhead {
-            *self = Self::QuoteOwed;
+            *self = Self::QuotePending;
             return Ok(());
         }
         out.write_all(b"\"")
@@ -126,7 +124,7 @@ impl Formatter for Dialect {
     fn end_string<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
         out.write_all(match std::mem::take(self) {
             Self::BareKey => b"",
-            Self::QuoteOwed => b"\"\"",
+            Self::QuotePending => b"\"\"",
             Self::Plain | Self::KeyAhead => b"\"",
         })
     }

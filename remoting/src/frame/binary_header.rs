@@ -1,9 +1,9 @@
 //! The `ROCKETMQ` header: fixed-width numbers, then length-prefixed strings.
 
-use super::fields::Span;
-use super::{
-    Command, EncodeError, Encoding, Envelope, FieldWriter, Fields, FrameError, Kind, ToFields,
-};
+use super::command::{Command, Encoding, Envelope, Kind};
+use super::error::{EncodeError, FrameError};
+use super::fields::{Fields, Span};
+use super::writer::{FieldWriter, ToFields};
 use crate::cursor::Cursor;
 use crate::{Language, RequestCode};
 
@@ -23,7 +23,8 @@ pub(super) fn decode<'a>(header: &'a [u8], command: &mut Command<'a>) -> Result<
         let value = block.prefixed(Cursor::i32).ok_or(FrameError::Binary("field values"))?;
         // Java reads an empty value as absent.
         if !value.is_empty() {
-            let (name, value) = (copy(fields, name), copy(fields, value));
+            let name = copy(fields, name);
+            let value = copy(fields, value);
             fields.spans.push(name, value)?;
         }
     }
@@ -53,7 +54,7 @@ fn copy(fields: &mut Fields<'_>, text: &[u8]) -> Span {
     (start..fields.copied.len()).into()
 }
 
-/// The names and values that `fields` would be sent as, kept in the empty `text`.
+/// The names and values of `fields` as they would be sent. `text` is an empty buffer to hold them.
 pub(crate) fn list_fields<'t>(
     fields: &impl ToFields,
     text: &'t mut Vec<u8>,
@@ -65,7 +66,8 @@ pub(crate) fn list_fields<'t>(
     }
     let mut block = Cursor(text);
     Ok(std::iter::from_fn(move || {
-        let (name, value) = (block.prefixed(Cursor::i16)?, block.prefixed(Cursor::i32)?);
+        let name = block.prefixed(Cursor::i16)?;
+        let value = block.prefixed(Cursor::i32)?;
         str::from_utf8(name).ok().zip(str::from_utf8(value).ok())
     }))
 }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use super::{FieldError, Fields, FromFields};
+use super::error::FieldError;
+use super::fields::{Fields, FromFields};
 use crate::{Language, RequestCode, ResponseCode, fastjson};
 
 /// How a header is written.
@@ -17,7 +18,7 @@ pub enum Encoding {
     Binary = 1,
 }
 
-/// Whether a frame asks or answers.
+/// Whether a frame is a request or a reply.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Kind {
     /// A request that wants a reply. Go and C++ send their one-way requests like this too, and discard the reply.
@@ -31,10 +32,13 @@ pub enum Kind {
 
 impl Kind {
     pub(super) fn from_flag(flag: i32) -> Self {
-        [Self::Reply, Self::Oneway]
-            .into_iter()
-            .find(|&kind| flag & kind as i32 != 0)
-            .unwrap_or_default()
+        if flag & Self::Reply as i32 != 0 {
+            Self::Reply
+        } else if flag & Self::Oneway as i32 != 0 {
+            Self::Oneway
+        } else {
+            Self::Request
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What can be wrong with a frame or with one of its fields.
 
-use super::{MAX_FIELDS, MAX_FRAME_BYTES};
+use super::limits::{MAX_FIELDS, MAX_FRAME_BYTES};
 use crate::fastjson::{self, SyntaxError};
 
 /// Bytes that are not a frame. The connection that sent them has to be closed.

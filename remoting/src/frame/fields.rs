@@ -6,12 +6,13 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::{FieldError, FrameError, MAX_FIELDS};
+use super::error::{FieldError, FrameError};
+use super::limits::MAX_FIELDS;
 
 /// Room for a signed send from the newest Java client, so that no ordinary header puts its list on the heap.
 const INLINE_FIELDS: usize = 20;
 
-/// A stretch of a header's text. Positions past the end of the source continue into the copied text.
+/// A range of a header's text. Positions past the end of the source continue into the copied text.
 #[derive(Clone, Copy)]
 pub(super) struct Span {
     start: u32,
@@ -19,7 +20,7 @@ pub(super) struct Span {
 }
 
 impl From<Range<usize>> for Span {
-    /// A frame is at most 16 MiB and mending its UTF-8 at most triples that, so 32 bits hold every position.
+    /// A frame is at most 16 MiB and replacing invalid UTF-8 at most triples that, so 32 bits hold every position.
     #[inline]
     fn from(range: Range<usize>) -> Self {
         Self { start: range.start as u32, end: range.end as u32 }
@@ -72,7 +73,8 @@ impl Fields<'_> {
 
     #[inline(always)]
     fn text(&self, span: Span) -> &str {
-        let (start, end) = (span.start as usize, span.end as usize);
+        let start = span.start as usize;
+        let end = span.end as usize;
         match start.checked_sub(self.source.len()) {
             None => &self.source[start..end],
             Some(start) => &self.copied[start..end - self.source.len()],
@@ -121,8 +123,7 @@ impl FromField<'_> for bool {
 
     #[inline]
     fn from_field(text: &str) -> Option<Self> {
-        let is = |word: &str, digit: &str| text.eq_ignore_ascii_case(word) || text == digit;
-        if is("false", "0") { Some(false) } else { is("true", "1").then_some(true) }
+        crate::json::parse_bool(text)
     }
 }
 

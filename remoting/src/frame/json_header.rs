@@ -1,16 +1,16 @@
-//! The JSON header, read in one pass. Unknown keys are passed over, and a null stands for an absent value.
+//! The JSON header, read in one pass. Unknown keys are skipped, and a null stands for an absent value.
 
-use std::borrow::Cow;
-
+use super::command::{Command, Encoding, Envelope, Kind};
+use super::error::FrameError;
 use super::fields::{Span, Spans};
-use super::{Command, Encoding, Envelope, FieldWriter, FrameError, Kind, ToFields};
+use super::writer::{FieldWriter, ToFields};
 use crate::Language;
 use crate::json::{Scanner, SyntaxError, Text, write_escaped};
 
 pub(super) fn decode<'a>(header: &'a [u8], command: &mut Command<'a>) -> Result<(), FrameError> {
     // Java replaces what is not UTF-8, and C++ programs do put such bytes in keys and tags.
-    let source =
-        str::from_utf8(header).map_or_else(|_| String::from_utf8_lossy(header), Cow::Borrowed);
+    // `String::from_utf8_lossy` gives the same text, but has no fast path for ASCII.
+    let (source, _) = encoding_rs::UTF_8.decode_without_bom_handling(header);
     let mut reader = Reader { scanner: Scanner::new(&source), unescaped: String::new() };
     reader.read_header(command)?;
     command.fields.copied = reader.unescaped;

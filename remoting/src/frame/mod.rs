@@ -1,6 +1,6 @@
 //! Frames: a length, an encoding byte, a header length, the header and the body.
 //!
-//! [`decode`] never panics and allocates nothing on the word of a declared length. [`encode`] appends a whole frame
+//! [`decode`] never panics and never allocates according to a declared length. [`encode`] appends a whole frame
 //! or nothing.
 
 mod binary_header;
@@ -8,23 +8,19 @@ mod command;
 mod error;
 mod fields;
 mod json_header;
+mod limits;
 mod outgoing;
 mod writer;
 
 pub use command::{Command, Encoding, Envelope, Kind};
 pub use error::{EncodeError, FieldError, FrameError};
 pub use fields::{Fields, FromField, FromFields};
+pub use limits::{MAX_FIELDS, MAX_FRAME_BYTES};
 pub use outgoing::{Body, Outgoing, Reply, Request, RequestHeader, Slices};
 pub use writer::{FieldWriter, ToField, ToFields};
 
 pub(crate) use binary_header::list_fields;
 pub(crate) use fields::{parse_optional, parse_required};
-
-/// The largest frame, its length prefix included. Java closes the connection on a larger one, so it binds replies too.
-pub const MAX_FRAME_BYTES: usize = 16 << 20;
-
-/// The most fields that one header may hold. Real ones have about 20.
-pub const MAX_FIELDS: usize = 1024;
 
 const LENGTH_BYTES: usize = 4;
 /// The length, the encoding byte and the header length.
@@ -55,7 +51,8 @@ pub fn decode(input: &[u8]) -> Result<Option<(Command<'_>, usize)>, FrameError> 
     Ok(Some((command, frame_bytes)))
 }
 
-/// Other protocols' first bytes all read as lengths beyond the limit, so telling them apart costs real frames nothing.
+/// The first bytes of other protocols all read as lengths over the limit. So they are looked at only
+/// after a frame has been refused.
 fn frame_bytes(length: [u8; LENGTH_BYTES]) -> Result<usize, FrameError> {
     let bytes = u64::from(u32::from_be_bytes(length)) + LENGTH_BYTES as u64;
     if (PREFIX_BYTES as u64..=MAX_FRAME_BYTES as u64).contains(&bytes) {

@@ -5,8 +5,9 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
-use super::{EncodeError, ToFields};
-use crate::fastjson::Json;
+use super::error::EncodeError;
+use super::writer::ToFields;
+use crate::fastjson::{self, Json, StandardJson};
 use crate::{RequestCode, ResponseCode};
 
 /// What a [`Request`] and a [`Reply`] share: a code, a remark, fields and a body.
@@ -95,6 +96,18 @@ pub struct Slices<I>(pub I);
 impl<I: IntoIterator<Item: AsRef<[u8]>> + Clone> Body for Slices<I> {
     fn write_body(&self, out: &mut Vec<u8>) -> Result<(), EncodeError> {
         self.0.clone().into_iter().try_for_each(|slice| slice.as_ref().write_body(out))
+    }
+}
+
+impl<T: Serialize> Body for Json<T> {
+    fn write_body(&self, out: &mut Vec<u8>) -> Result<(), EncodeError> {
+        Ok(fastjson::append(out, &self.0)?)
+    }
+}
+
+impl<T: Serialize> Body for StandardJson<T> {
+    fn write_body(&self, out: &mut Vec<u8>) -> Result<(), EncodeError> {
+        Ok(fastjson::append_standard(out, &self.0)?)
     }
 }
 

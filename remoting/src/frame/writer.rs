@@ -1,7 +1,8 @@
 //! Writes header fields straight into a frame. Every value goes out as a string: Go fails on any other JSON type and
 //! C++ skips the field.
 
-use super::{Encoding, Fields};
+use super::command::Encoding;
+use super::fields::Fields;
 use crate::json::write_escaped;
 
 /// Takes the fields of a header that is being written.

@@ -3,7 +3,7 @@
 
 use wide::u8x16;
 
-const LANES: usize = 16;
+const CHUNK_BYTES: usize = 16;
 
 /// The first quote or backslash from `from` on.
 #[inline(always)]
@@ -14,36 +14,36 @@ pub(super) fn quote_or_backslash(bytes: &[u8], from: usize) -> Option<usize> {
 /// The first byte from `from` on that a JSON string cannot hold as it is.
 #[inline(always)]
 pub(super) fn in_need_of_escape(bytes: &[u8], from: usize) -> Option<usize> {
-    find(bytes, from, |lanes| ends_a_run(lanes) | lanes.min(u8x16::splat(0x1F)).simd_eq(lanes))
+    find(bytes, from, |chunk| ends_a_run(chunk) | chunk.min(u8x16::splat(0x1F)).simd_eq(chunk))
 }
 
 #[inline(always)]
-fn ends_a_run(lanes: u8x16) -> u8x16 {
-    lanes.simd_eq(u8x16::splat(b'"')) | lanes.simd_eq(u8x16::splat(b'\\'))
+fn ends_a_run(chunk: u8x16) -> u8x16 {
+    chunk.simd_eq(u8x16::splat(b'"')) | chunk.simd_eq(u8x16::splat(b'\\'))
 }
 
-/// `marks` must not flag a space, which pads a short text.
+/// `matcher` must not flag a space, which pads a short text.
 #[inline(always)]
-fn find(bytes: &[u8], mut at: usize, marks: impl Fn(u8x16) -> u8x16) -> Option<usize> {
-    let marked = |lanes: [u8; LANES]| marks(lanes.into()).to_bitmask();
-    while let Some(&lanes) = bytes.get(at..)?.first_chunk() {
-        match marked(lanes) {
-            0 => at += LANES,
+fn find(bytes: &[u8], mut at: usize, matcher: impl Fn(u8x16) -> u8x16) -> Option<usize> {
+    let matches = |chunk: [u8; CHUNK_BYTES]| matcher(chunk.into()).to_bitmask();
+    while let Some(&chunk) = bytes.get(at..)?.first_chunk() {
+        match matches(chunk) {
+            0 => at += CHUNK_BYTES,
             found => return Some(at + found.trailing_zeros() as usize),
         }
     }
     let rest = &bytes[at..];
     let found = match bytes.last_chunk() {
-        Some(&overlapping) => marked(overlapping) >> (LANES - rest.len()),
-        None => marked(padded(rest)),
+        Some(&overlapping) => matches(overlapping) >> (CHUNK_BYTES - rest.len()),
+        None => matches(padded(rest)),
     };
     (found != 0).then(|| at + found.trailing_zeros() as usize)
 }
 
-fn padded(short: &[u8]) -> [u8; LANES] {
-    let mut lanes = [b' '; LANES];
-    lanes[..short.len()].copy_from_slice(short);
-    lanes
+fn padded(short: &[u8]) -> [u8; CHUNK_BYTES] {
+    let mut chunk = [b' '; CHUNK_BYTES];
+    chunk[..short.len()].copy_from_slice(short);
+    chunk
 }
 
 #[cfg(test)]

@@ -39,7 +39,7 @@ pub struct ClientConnection {
     pub version: i32,
 }
 
-/// The body of the reply to 203.
+/// The body of the reply to `GET_CONSUMER_CONNECTION_LIST` (203).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ConsumerConnections {
@@ -55,7 +55,7 @@ pub struct ConsumerConnections {
     pub subscription_table: BTreeMap<String, Subscription>,
 }
 
-/// The body of the reply to 204.
+/// The body of the reply to `GET_PRODUCER_CONNECTION_LIST` (204).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ProducerConnections {
@@ -63,7 +63,7 @@ pub struct ProducerConnections {
     pub connection_set: Vec<ClientConnection>,
 }
 
-/// The body of the reply to 328.
+/// The body of the reply to `GET_ALL_PRODUCER_INFO` (328).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ProducerTable {
@@ -88,7 +88,7 @@ pub struct ProducerInfo {
     pub version: i32,
 }
 
-/// The body of the reply to 345.
+/// The body of the reply to `QUERY_SUBSCRIPTION_BY_CONSUMER` (345).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct GroupSubscription {
@@ -101,7 +101,7 @@ pub struct GroupSubscription {
     pub topic: String,
 }
 
-/// The body of the reply to 223.
+/// The body of the reply to `INVOKE_BROKER_TO_GET_CONSUMER_STATUS` (223).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct MemberOffsets {

@@ -22,11 +22,11 @@ header! {
     }
 
     /// Asks a consumer for its offsets; the reply's body is a [`ConsumerStatus`]. An admin tool sends the same header
-    /// to a broker as 223.
+    /// to a broker as `INVOKE_BROKER_TO_GET_CONSUMER_STATUS` (223).
     struct ConsumerStatusRequest<'a> for GET_CONSUMER_STATUS_FROM_CLIENT {
         topic: &'a str = "topic",
         group: &'a str = "group",
-        /// In 223, the id of the one client to ask.
+        /// In `INVOKE_BROKER_TO_GET_CONSUMER_STATUS` (223), the id of the one client to ask.
         client_addr: Option<&'a str> = "clientAddr",
     }
 
@@ -48,7 +48,7 @@ header! {
     }
 }
 
-/// Offsets by queue: the body of the reply to 222.
+/// Offsets by queue: the body of the reply to `INVOKE_BROKER_TO_RESET_OFFSET` (222).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct OffsetTable {
@@ -57,7 +57,7 @@ pub struct OffsetTable {
     pub offset_table: BTreeMap<MessageQueue, i64>,
 }
 
-/// The body of the reply to 221.
+/// The body of the reply to `GET_CONSUMER_STATUS_FROM_CLIENT` (221).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ConsumerStatus {

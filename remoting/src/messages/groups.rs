@@ -20,7 +20,8 @@ header! {
     }
 }
 
-/// A group's settings on one broker: the body of 200, and of the reply to 352.
+/// A group's settings on one broker: the body of `UPDATE_AND_CREATE_SUBSCRIPTIONGROUP` (200), and
+/// of the reply to `GET_SUBSCRIPTIONGROUP_CONFIG` (352).
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct GroupConfig {
@@ -90,7 +91,7 @@ pub struct RetryPolicy {
     pub exponential_retry_policy: Option<BTreeMap<String, i64>>,
 }
 
-/// The body of 225, which configures several groups.
+/// The body of `UPDATE_AND_CREATE_SUBSCRIPTIONGROUP_LIST` (225), which configures several groups.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupConfigList {
@@ -98,7 +99,7 @@ pub struct GroupConfigList {
     pub group_config_list: Vec<GroupConfig>,
 }
 
-/// The body of the reply to 201.
+/// The body of the reply to `GET_ALL_SUBSCRIPTIONGROUP_CONFIG` (201).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct GroupTable {
@@ -108,7 +109,7 @@ pub struct GroupTable {
     pub subscription_group_table: BTreeMap<String, GroupConfig>,
 }
 
-/// The body of the reply to 300.
+/// The body of the reply to `QUERY_TOPIC_CONSUME_BY_WHO` (300).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct GroupList {

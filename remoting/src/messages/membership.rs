@@ -146,7 +146,7 @@ pub struct LockQueues {
     pub queues: Vec<MessageQueue>,
 }
 
-/// The body of the reply to 41.
+/// The body of the reply to `LOCK_BATCH_MQ` (41).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LockedQueues {
     /// Those of the queues that the client now holds.
@@ -154,7 +154,8 @@ pub struct LockedQueues {
     pub queues: Vec<MessageQueue>,
 }
 
-/// The body of 46, by which Java asks on start whether the broker can filter by an expression.
+/// The body of `CHECK_CLIENT_CONFIG` (46), by which Java asks on start whether the broker can
+/// filter by an expression.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CheckClientConfig {

@@ -19,6 +19,7 @@ mod macros;
 mod membership;
 mod offset_id;
 mod offsets;
+mod parse_error;
 mod pop;
 mod progress;
 mod pull;
@@ -35,6 +36,7 @@ pub use lookup::*;
 pub use membership::*;
 pub use offset_id::*;
 pub use offsets::*;
+pub use parse_error::*;
 pub use pop::*;
 pub use pull::*;
 pub use record::*;
@@ -47,17 +49,3 @@ pub use transaction::*;
 pub use {connections::*, consumers::*, groups::*, progress::*, registration::*, statistics::*};
 
 pub(crate) use macros::{header, wire_enum};
-
-/// Text that does not have the form of an id, handle or receipt.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{text:?} is not {expected}")]
-pub struct ParseError {
-    text: String,
-    expected: &'static str,
-}
-
-impl ParseError {
-    fn new(text: &str, expected: &'static str) -> Self {
-        Self { text: crate::json::excerpt(text).to_owned(), expected }
-    }
-}

@@ -35,12 +35,14 @@ header! {
         boundary_type: BoundaryType = "boundaryType" or BoundaryType::Lower,
     }
 
-    /// The reply to 14, 29, 30 and 31.
+    /// The reply to `QUERY_CONSUMER_OFFSET` (14), `SEARCH_OFFSET_BY_TIMESTAMP` (29),
+    /// `GET_MAX_OFFSET` (30) and `GET_MIN_OFFSET`
+    /// (31).
     struct OffsetReply {
         offset: i64 = "offset",
     }
 
-    /// The reply to 32.
+    /// The reply to `GET_EARLIEST_MSG_STORETIME` (32).
     struct TimestampReply {
         /// -1 for an empty queue.
         timestamp: i64 = "timestamp",

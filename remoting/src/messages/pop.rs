@@ -84,7 +84,7 @@ wire_enum! {
     }
 }
 
-/// The body of 400, by which a consumer asks the broker for its queues.
+/// The body of `QUERY_ASSIGNMENT` (400), by which a consumer asks the broker for its queues.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct QueryAssignment {
@@ -102,7 +102,7 @@ pub struct QueryAssignment {
     pub strategy_name: String,
 }
 
-/// The body of the reply to 400.
+/// The body of the reply to `QUERY_ASSIGNMENT` (400).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Assignments {
     /// `None` keeps the member's present queues, and an empty list takes them away.
@@ -121,7 +121,7 @@ pub struct Assignment {
     pub mode: RequestMode,
 }
 
-/// The body of 401.
+/// The body of `SET_MESSAGE_REQUEST_MODE` (401).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SetRequestMode {
@@ -137,7 +137,7 @@ pub struct SetRequestMode {
     pub pop_share_queue_num: i32,
 }
 
-/// The body of the reply to 402.
+/// The body of the reply to `GET_ALL_MESSAGE_REQUEST_MODE` (402).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RequestModes {
     /// Every mode that has been set, by topic and then by group.
@@ -145,7 +145,7 @@ pub struct RequestModes {
     pub by_topic: BTreeMap<String, BTreeMap<String, SetRequestMode>>,
 }
 
-/// The body of 200151.
+/// The body of `BATCH_ACK_MESSAGE` (200151).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BatchAck {

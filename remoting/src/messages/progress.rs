@@ -34,7 +34,7 @@ header! {
     }
 }
 
-/// The body of the reply to 208.
+/// The body of the reply to `GET_CONSUME_STATS` (208).
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ConsumeStats {
@@ -59,7 +59,7 @@ pub struct QueueProgress {
     pub pull_offset: i64,
 }
 
-/// The body of the reply to 317.
+/// The body of the reply to `GET_BROKER_CONSUME_STATS` (317).
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BrokerConsumeStats {
@@ -73,7 +73,7 @@ pub struct BrokerConsumeStats {
     pub total_inflight_diff: i64,
 }
 
-/// The body of the reply to 303.
+/// The body of the reply to `QUERY_CONSUME_TIME_SPAN` (303).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TimeSpans {
@@ -97,7 +97,7 @@ pub struct TimeSpan {
     pub min_time_stamp: i64,
 }
 
-/// The body of the reply to 43.
+/// The body of the reply to `GET_ALL_CONSUMER_OFFSET` (43).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AllOffsets {
@@ -105,7 +105,7 @@ pub struct AllOffsets {
     pub offset_table: BTreeMap<String, BTreeMap<i32, i64>>,
 }
 
-/// The body of the reply to 45.
+/// The body of the reply to `GET_ALL_DELAY_OFFSET` (45).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct DelayOffsets {

@@ -83,8 +83,12 @@ fn read_record<'a>(cursor: &mut Cursor<'a>) -> Option<Record<'a>> {
     let available = cursor.0.len();
     let size = usize::try_from(cursor.i32()?).ok()?;
     let magic = cursor.i32()?.cast_unsigned();
-    let (body_crc32, queue_id, flag) = (cursor.i32()?, cursor.i32()?, cursor.i32()?);
-    let (queue_offset, log_position, sys_flag) = (cursor.i64()?, cursor.i64()?, cursor.i32()?);
+    let body_crc32 = cursor.i32()?;
+    let queue_id = cursor.i32()?;
+    let flag = cursor.i32()?;
+    let queue_offset = cursor.i64()?;
+    let log_position = cursor.i64()?;
+    let sys_flag = cursor.i32()?;
     let record = Record {
         body_crc32,
         queue_id,
@@ -106,6 +110,6 @@ fn read_record<'a>(cursor: &mut Cursor<'a>) -> Option<Record<'a>> {
         },
         properties: str::from_utf8(cursor.prefixed(Cursor::i16)?).ok()?,
     };
-    // Clients walk the fields and ignore the size, so a record on which the two disagree would derail them.
+    // Clients read field by field and ignore the size. If the two disagree, they misread all later records.
     (available - cursor.0.len() == size).then_some(record)
 }

@@ -34,11 +34,11 @@ header! {
         cluster_name: &'a str = "clusterName",
         broker_name: &'a str = "brokerName",
         broker_addr: &'a str = "brokerAddr",
-        /// Only 904 may leave it out.
+        /// Only BROKER_HEARTBEAT (904) may leave it out.
         broker_id: Option<i64> = "brokerId",
     }
 
-    /// The reply to 322.
+    /// The reply to `QUERY_DATA_VERSION` (322).
     struct DataVersionReply {
         changed: bool = "changed",
     }
@@ -54,12 +54,12 @@ header! {
         broker_name: &'a str = "brokerName",
     }
 
-    /// The reply to 205.
+    /// The reply to `WIPE_WRITE_PERM_OF_BROKER` (205).
     struct WipeWritePermReply {
         topic_count: i32 = "wipeTopicCount",
     }
 
-    /// The reply to 327.
+    /// The reply to `ADD_WRITE_PERM_OF_BROKER` (327).
     struct AddWritePermReply {
         topic_count: i32 = "addTopicCount",
     }
@@ -82,7 +82,7 @@ header! {
         key: &'a str = "key",
     }
 
-    /// The reply to 101.
+    /// The reply to `GET_KV_CONFIG` (101).
     struct KvReply<'a> {
         value: &'a str = "value",
     }
@@ -109,7 +109,7 @@ pub struct Registration {
     pub topics: TopicTable,
 }
 
-/// The body of the reply to 901.
+/// The body of the reply to `GET_BROKER_MEMBER_GROUP` (901).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct MemberGroup {
@@ -117,7 +117,8 @@ pub struct MemberGroup {
     pub broker_member_group: BrokerData,
 }
 
-/// Names and values: the body of the replies to 219 and 28, and of that to a registration if it has one.
+/// Names and values: the body of the replies to `GET_KVLIST_BY_NAMESPACE` (219) and
+/// `GET_BROKER_RUNTIME_INFO` (28), and of that to a registration if it has one.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct KvTable {

@@ -82,7 +82,7 @@ pub struct QueueData {
     pub topic_sys_flag: i32,
 }
 
-/// The body of the reply to 106.
+/// The body of the reply to `GET_BROKER_CLUSTER_INFO` (106).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ClusterInfo {
@@ -92,11 +92,14 @@ pub struct ClusterInfo {
     pub cluster_addr_table: BTreeMap<String, BTreeSet<String>>,
 }
 
-/// The body of the replies that list topics: 206, 224, 304 and 305.
+/// The body of the replies that list topics: `GET_ALL_TOPIC_LIST_FROM_NAMESERVER` (206),
+/// `GET_TOPICS_BY_CLUSTER` (224),
+/// `GET_SYSTEM_TOPIC_LIST_FROM_NS` (304) and `GET_SYSTEM_TOPIC_LIST_FROM_BROKER` (305).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TopicList {
-    /// In the reply to 304, a broker to ask for its own system topics.
+    /// In the reply to `GET_SYSTEM_TOPIC_LIST_FROM_NS` (304), a broker to ask for its own system
+    /// topics.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub broker_addr: Option<String>,
     /// The topics.

@@ -27,14 +27,14 @@ header! {
         consumer_group: Option<&'a str> = "consumerGroup",
     }
 
-    /// The fields of the reply to 26, whose body is `key=value` lines.
+    /// The fields of the reply to `GET_BROKER_CONFIG` (26), whose body is `key=value` lines.
     struct BrokerConfigReply<'a> {
         /// A [`DataVersion`](super::DataVersion) as JSON.
         version: &'a str = "version",
     }
 }
 
-/// The body of the reply to 315.
+/// The body of the reply to `VIEW_BROKER_STATS_DATA` (315).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BrokerStats {
@@ -58,7 +58,7 @@ pub struct StatsItem {
     pub tps: f64,
 }
 
-/// The body of the reply to 202.
+/// The body of the reply to `GET_TOPIC_STATS_INFO` (202).
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TopicStats {
@@ -81,7 +81,7 @@ pub struct QueueStats {
     pub min_offset: i64,
 }
 
-/// The body of the reply to 321.
+/// The body of the reply to `QUERY_CONSUME_QUEUE` (321).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct QueueIndex {

@@ -80,7 +80,8 @@ pub struct TopicConfig {
     pub write_queue_nums: i32,
 }
 
-/// Topics with their settings: the body of the reply to 21, and part of a registration.
+/// Topics with their settings: the body of the reply to `GET_ALL_TOPIC_CONFIG` (21), and part of a
+/// registration.
 #[doc(hidden)]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -91,7 +92,8 @@ pub struct TopicTable {
     pub topic_config_table: BTreeMap<String, TopicConfig>,
 }
 
-/// The version of a broker's table of topics or groups; also the body of 322 and of its reply.
+/// The version of a broker's table of topics or groups; also the body of `QUERY_DATA_VERSION` (322)
+/// and of its reply.
 #[doc(hidden)]
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -104,7 +106,7 @@ pub struct DataVersion {
     pub timestamp: i64,
 }
 
-/// The body of 18, which creates or changes several topics.
+/// The body of `UPDATE_AND_CREATE_TOPIC_LIST` (18), which creates or changes several topics.
 #[doc(hidden)]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
