@@ -3,7 +3,7 @@
 //! A strict properties reader would turn `D:\rocketmq\temp` into control characters, fail on
 //! `C:\users`, and keep a trailing comment as part of the value. This one reads what was meant.
 
-use super::Assignment;
+use super::assignment::Assignment;
 
 /// Every line is a comment or an assignment, so reading cannot fail.
 pub(super) fn parse(text: &str) -> Vec<Assignment> {
@@ -28,7 +28,7 @@ pub(super) fn parse(text: &str) -> Vec<Assignment> {
     assignments
 }
 
-/// Splits `key=value`, `key: value` or `key value`. A Chinese keyboard types the wide signs.
+/// Splits `key=value`, `key: value` or `key value`. A Chinese input method types full-width signs.
 fn split(line: &str) -> (&str, &str) {
     const SIGNS: [char; 4] = ['=', ':', '＝', '：'];
     let end = line.find(|c: char| c.is_whitespace() || SIGNS.contains(&c)).unwrap_or(line.len());
@@ -36,7 +36,8 @@ fn split(line: &str) -> (&str, &str) {
     (key, rest.trim_start().strip_prefix(SIGNS).unwrap_or(rest))
 }
 
-/// Cuts at a `#` that follows a space and is not in quotes, where it may be part of a password.
+/// Removes a trailing comment, which starts at a `#` after a space. A `#` in quotes is kept, because
+/// it may be part of a password.
 fn without_comment(text: &str) -> &str {
     let mut open_quote = None;
     let mut previous = '=';
@@ -53,7 +54,8 @@ fn without_comment(text: &str) -> &str {
     text.trim()
 }
 
-/// The text before a final backslash that joins the next line on. `D:\store\` joins nothing.
+/// If a final backslash continues the value on the next line, returns the text before it. The last
+/// backslash of a Windows path such as `D:\store\` continues nothing.
 fn continued(part: &str) -> Option<&str> {
     let head = part.strip_suffix('\\')?;
     let on_a_drive = matches!(part.as_bytes(), [b'A'..=b'Z' | b'a'..=b'z', b':', b'\\', ..]);

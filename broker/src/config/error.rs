@@ -1,7 +1,9 @@
-//! What the user is told about settings that were refused or passed over.
+//! What the user is told about settings that were refused or ignored.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
+
+use super::text::UNDECODABLE;
 
 /// Why a setting or a file was refused. Each message is complete, with its cause.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +30,9 @@ pub enum ConfigError {
         /// The key, in Apache's spelling.
         key: &'static str,
     },
+    /// A line of a file has bytes that are not UTF-8.
+    #[error("{UNDECODABLE}")]
+    Undecodable,
     /// The text is not TOML of the expected shape.
     #[error("{0}")]
     Toml(String),
@@ -39,7 +44,7 @@ pub enum ConfigError {
         /// What went wrong.
         cause: io::Error,
     },
-    /// One of the other faults, found in a file.
+    /// One of the other errors, found in a file.
     #[error("{}, line {line}: {cause}", file.display())]
     InFile {
         /// The path as given.

@@ -4,11 +4,12 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::forms::{
-    Address, BrokerId, Capped, DelayLevels, Folder, Form, Host, HostAndPort, List, Name, Optional,
-    Span, Switch, User, Whole, Word,
+use super::credentials::Credentials;
+use super::enums::{ClientAuth, FlushDiskType, RequestMode, TlsMode};
+use super::value_types::{
+    Address, Boolean, BrokerId, Capped, DelayLevels, FilePath, Host, HostAndPort, Integer, List,
+    Name, Optional, TimeSpan, User, ValueType, Word,
 };
-use super::values::{ClientAuth, Credentials, FlushDiskType, RequestMode, TlsMode};
 use crate::model::GrayQueueRouting;
 use crate::model::words::fold;
 
@@ -29,7 +30,7 @@ const DEFAULT_DELAY_SECONDS: [u64; 18] =
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Change {
     AtStart,
-    /// Whoever uses the setting must read it anew each time.
+    /// Whoever uses the setting must read it again each time.
     AnyTime,
 }
 
@@ -84,22 +85,22 @@ settings! {
     /// The host to put in routes, in place of the address that the client connected to.
     "brokerIP1", AnyTime, Optional(Host) => broker_ip1: Option<String> = None;
     /// The port to listen on. A later change moves only the port in routes.
-    "listenPort", AnyTime, Optional(Whole(0..=u16::MAX)) => listen_port: Option<u16> = None;
+    "listenPort", AnyTime, Optional(Integer(0..=u16::MAX)) => listen_port: Option<u16> = None;
     /// The address to listen on.
     "bindAddress", AtStart, Optional(Address) => bind_address: Option<IpAddr> = None;
     /// The name servers to register with.
     "namesrvAddr", AtStart, List(HostAndPort, ";") => namesrv_addr: Vec<String> = Vec::new();
     /// Whether a name server's routes carry the fixed queue lists of ordered topics.
-    "orderMessageEnable", AtStart, Switch => order_message_enable: bool = false;
+    "orderMessageEnable", AtStart, Boolean => order_message_enable: bool = false;
     /// The folder for messages and metadata.
-    "storePathRootDir", AtStart, Optional(Folder) => store_path_root_dir: Option<PathBuf> = None;
+    "storePathRootDir", AtStart, Optional(FilePath) => store_path_root_dir: Option<PathBuf> = None;
 
     /// The sum of 4 to allow reads and 2 to allow writes.
-    "brokerPermission", AnyTime, Whole(0..=7) => broker_permission: u32 = 6;
+    "brokerPermission", AnyTime, Integer(0..=7) => broker_permission: u32 = 6;
     /// Whether a send creates its topic.
-    "autoCreateTopicEnable", AnyTime, Switch => auto_create_topic_enable: bool = true;
+    "autoCreateTopicEnable", AnyTime, Boolean => auto_create_topic_enable: bool = true;
     /// Whether a consumer creates its group.
-    "autoCreateSubscriptionGroup", AnyTime, Switch => auto_create_subscription_group: bool = true;
+    "autoCreateSubscriptionGroup", AnyTime, Boolean => auto_create_subscription_group: bool = true;
     /// The queues of `TBW102`, and so the most that a topic created by a send can have.
     "defaultTopicQueueNums", AnyTime, Capped(1..=MAX_QUEUES) => default_topic_queue_nums: u32 = 8;
     /// The largest body or batch, in bytes.
@@ -112,95 +113,95 @@ settings! {
     /// Whether a send waits for the disk.
     "flushDiskType", AtStart, Word => flush_disk_type: FlushDiskType = FlushDiskType::Async;
     /// The time between background flushes.
-    "flushIntervalCommitLog", AtStart, Span::millis(1)
+    "flushIntervalCommitLog", AtStart, TimeSpan::millis(1)
         => flush_interval_commit_log: Duration = Duration::from_millis(500);
     /// How long messages are kept.
-    "fileReservedTime", AtStart, Span::hours(0)
+    "fileReservedTime", AtStart, TimeSpan::hours(0)
         => file_reserved_time: Duration = Duration::from_hours(72);
     /// The size of the commit log beyond which its oldest segments are dropped.
-    "maxStoreBytes", AtStart, Optional(Whole(MIB..=u64::MAX))
+    "maxStoreBytes", AtStart, Optional(Integer(MIB..=u64::MAX))
         => max_store_bytes: Option<u64> = None;
     /// The size at which an in-memory store refuses sends.
-    "memoryLimitBytes", AtStart, Whole(MIB..=u64::MAX) => memory_limit_bytes: u64 = GIB;
+    "memoryLimitBytes", AtStart, Integer(MIB..=u64::MAX) => memory_limit_bytes: u64 = GIB;
 
     /// The delays of level 1 and up, which also space out retries. Never empty.
     "messageDelayLevel", AtStart, DelayLevels
         => message_delay_level: Vec<Duration> = DEFAULT_DELAY_SECONDS.map(Duration::from_secs).into();
     /// How far ahead a timer may be set.
-    "timerMaxDelaySec", AnyTime, Span::seconds(1)
+    "timerMaxDelaySec", AnyTime, TimeSpan::seconds(1)
         => timer_max_delay: Duration = Duration::from_hours(72);
     /// The age at which an undecided transaction is first checked.
-    "transactionTimeOut", AnyTime, Span::millis(0)
+    "transactionTimeOut", AnyTime, TimeSpan::millis(0)
         => transaction_time_out: Duration = Duration::from_secs(6);
     /// The time between checks of an undecided transaction.
-    "transactionCheckInterval", AnyTime, Span::millis(1)
+    "transactionCheckInterval", AnyTime, TimeSpan::millis(1)
         => transaction_check_interval: Duration = Duration::from_secs(30);
     /// How many checks a transaction gets before it is given up.
-    "transactionCheckMax", AnyTime, Whole(0..=i32::MAX as u32) => transaction_check_max: u32 = 15;
+    "transactionCheckMax", AnyTime, Integer(0..=i32::MAX as u32) => transaction_check_max: u32 = 15;
     /// Whether transactional sends are refused.
-    "rejectTransactionMessage", AnyTime, Switch => reject_transaction_message: bool = false;
+    "rejectTransactionMessage", AnyTime, Boolean => reject_transaction_message: bool = false;
 
     /// Whether consumers may subscribe with SQL92.
-    "enablePropertyFilter", AnyTime, Switch => enable_property_filter: bool = true;
+    "enablePropertyFilter", AnyTime, Boolean => enable_property_filter: bool = true;
     /// How a consumer that asks for an assignment reads a topic for which no mode has been set.
     "defaultMessageRequestMode", AnyTime, Word
         => default_message_request_mode: RequestMode = RequestMode::Pull;
     /// Whether the topic for message traces exists.
-    "traceTopicEnable", AtStart, Switch => trace_topic_enable: bool = true;
+    "traceTopicEnable", AtStart, Boolean => trace_topic_enable: bool = true;
     /// Whether producers may recall a timed message.
-    "recallMessageEnable", AnyTime, Switch => recall_message_enable: bool = true;
+    "recallMessageEnable", AnyTime, Boolean => recall_message_enable: bool = true;
     /// How long a client stays a member without a heartbeat.
-    "channelExpiredTimeout", AnyTime, Span::millis(1)
+    "channelExpiredTimeout", AnyTime, TimeSpan::millis(1)
         => channel_expired_timeout: Duration = Duration::from_secs(120);
 
     /// Whether lanes exist. If not, marks, flags and the lanes of lane ports are ignored.
-    "grayEnable", AtStart, Switch => gray_enable: bool = true;
-    /// How long a lane's claim outlives its last member.
-    "grayGraceMillis", AtStart, Span::millis(0) => gray_grace: Duration = Duration::from_secs(45);
-    /// How long a client that changes lanes is given to let go of its queues.
-    "grayLaneChangeMillis", AtStart, Span::millis(0)
+    "grayEnable", AtStart, Boolean => gray_enable: bool = true;
+    /// How long a lane keeps its claim after its last member has left.
+    "grayGraceMillis", AtStart, TimeSpan::millis(0) => gray_grace: Duration = Duration::from_secs(45);
+    /// How long a client that changes lanes has to release its queues.
+    "grayLaneChangeMillis", AtStart, TimeSpan::millis(0)
         => gray_lane_change: Duration = Duration::from_secs(4);
     /// The message properties that carry a mark, in order of precedence.
     "grayProperty", AtStart, List(Name, ",") => gray_property: Vec<String> = vec!["grayFlag".into()];
     /// How many gray queues a new topic has.
-    "grayQueueSize", AnyTime, Whole(0..=MAX_QUEUES - 1) => gray_queue_size: u32 = 0;
+    "grayQueueSize", AnyTime, Integer(0..=MAX_QUEUES - 1) => gray_queue_size: u32 = 0;
     /// Who decides what goes into a new topic's gray queues.
     "grayQueueRouting", AnyTime, Word
         => gray_queue_routing: GrayQueueRouting = GrayQueueRouting::Broker;
 
     /// Whether requests must be signed by an account of `plain_acl.yml`.
-    "aclEnable", AtStart, Switch => acl_enable: bool = false;
-    /// That file, or a folder that holds it or an `acl` folder.
-    "aclPath", AtStart, Optional(Folder) => acl_path: Option<PathBuf> = None;
+    "aclEnable", AtStart, Boolean => acl_enable: bool = false;
+    /// The path of `plain_acl.yml`, or of a folder that holds it or an `acl` folder.
+    "aclPath", AtStart, Optional(FilePath) => acl_path: Option<PathBuf> = None;
     /// Whether requests must be signed, as RocketMQ 5 configures it.
-    "authenticationEnabled", AtStart, Switch => authentication_enabled: bool = false;
-    /// The user who may sign them.
+    "authenticationEnabled", AtStart, Boolean => authentication_enabled: bool = false;
+    /// The user who may sign requests.
     "initAuthenticationUser", AtStart, Optional(User)
         => init_authentication_user: Option<Credentials> = None;
 
     /// Whether clients may use TLS, or must.
     "tls.server.mode", AtStart, Word => tls_mode: TlsMode = TlsMode::Permissive;
     /// The server's certificate and its chain, in PEM.
-    "tls.server.certPath", AtStart, Optional(Folder) => tls_cert_path: Option<PathBuf> = None;
+    "tls.server.certPath", AtStart, Optional(FilePath) => tls_cert_path: Option<PathBuf> = None;
     /// The certificate's key, in PEM.
-    "tls.server.keyPath", AtStart, Optional(Folder) => tls_key_path: Option<PathBuf> = None;
-    /// Whether a self-signed certificate stands in when none is given.
-    "tls.test.mode.enable", AtStart, Switch => tls_test_mode: bool = true;
+    "tls.server.keyPath", AtStart, Optional(FilePath) => tls_key_path: Option<PathBuf> = None;
+    /// Whether a self-signed certificate is used when none is given.
+    "tls.test.mode.enable", AtStart, Boolean => tls_test_mode: bool = true;
     /// Whether TLS clients are asked for a certificate.
     "tls.server.need.client.auth", AtStart, Word => tls_client_auth: ClientAuth = ClientAuth::None;
-    /// Whether their certificates are checked, as they must be if they are asked for.
-    "tls.server.authClient", AtStart, Switch => tls_verify_clients: bool = false;
-    /// The authorities that issue them, in PEM.
-    "tls.server.trustCertPath", AtStart, Optional(Folder) => tls_trust_path: Option<PathBuf> = None;
+    /// Whether clients' certificates are verified. It must be on if clients are asked for one.
+    "tls.server.authClient", AtStart, Boolean => tls_verify_clients: bool = false;
+    /// The CA certificates that clients' certificates are checked against, in PEM.
+    "tls.server.trustCertPath", AtStart, Optional(FilePath) => tls_trust_path: Option<PathBuf> = None;
     /// Whether a broker reaches its name servers by TLS. Unset, it does if it enforces TLS itself.
-    "useTLS", AtStart, Optional(Switch) => use_tls: Option<bool> = None;
-    /// Whether it checks who issued their certificates.
-    "tls.client.authServer", AtStart, Switch => tls_verify_servers: bool = false;
-    /// The authorities that may have, in PEM.
-    "tls.client.trustCertPath", AtStart, Optional(Folder)
+    "useTLS", AtStart, Optional(Boolean) => use_tls: Option<bool> = None;
+    /// Whether a broker verifies the name servers' certificates.
+    "tls.client.authServer", AtStart, Boolean => tls_verify_servers: bool = false;
+    /// The CA certificates that name servers' certificates are checked against, in PEM.
+    "tls.client.trustCertPath", AtStart, Optional(FilePath)
         => tls_client_trust_path: Option<PathBuf> = None;
-    /// The certificate that it shows them and its chain, in PEM.
-    "tls.client.certPath", AtStart, Optional(Folder) => tls_client_cert_path: Option<PathBuf> = None;
+    /// The certificate that a broker presents to name servers, with its chain, in PEM.
+    "tls.client.certPath", AtStart, Optional(FilePath) => tls_client_cert_path: Option<PathBuf> = None;
     /// That certificate's key, in PEM.
-    "tls.client.keyPath", AtStart, Optional(Folder) => tls_client_key_path: Option<PathBuf> = None;
+    "tls.client.keyPath", AtStart, Optional(FilePath) => tls_client_key_path: Option<PathBuf> = None;
 }

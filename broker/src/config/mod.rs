@@ -4,25 +4,28 @@
 //! the same wherever it is written. A refused value or file changes nothing, and no message
 //! repeats a secret. To add a key, add one entry to the table in `keys.rs`.
 
+mod assignment;
 mod broker_conf;
+mod credentials;
+mod enums;
 mod error;
-mod foreign;
-mod forms;
 mod keys;
 #[cfg(test)]
 mod tests;
 pub(crate) mod text;
 mod toml_file;
-mod values;
+mod unsupported_keys;
+mod value_types;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use self::assignment::Assignment;
+pub use self::enums::{ClientAuth, FlushDiskType, RequestMode, TlsMode};
 pub use self::error::{ConfigError, Warning};
 pub(crate) use self::keys::MAX_QUEUES;
 pub use self::keys::Settings;
 use self::keys::{Change, KEYS, Key};
-pub use self::values::{ClientAuth, FlushDiskType, RequestMode, TlsMode};
 pub use crate::model::GrayQueueRouting;
 use crate::model::excerpt;
 pub(crate) use crate::model::words::fold;
@@ -30,9 +33,9 @@ pub(crate) use crate::model::words::fold;
 /// The largest settings file. One with every key of Apache's and a comment on each is under 100 KiB.
 pub(crate) const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
-/// What became of a key that was not refused.
+/// The result of setting a key that was not refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[must_use = "the user should hear of an ignored key"]
+#[must_use = "an ignored key must be reported to the user"]
 pub enum Applied {
     /// The value is in force.
     Known,
@@ -41,13 +44,6 @@ pub enum Applied {
         /// A whole sentence that names the key and says why.
         reason: String,
     },
-}
-
-/// One key and its value, as a file gives them.
-struct Assignment {
-    line: usize,
-    key: String,
-    value: String,
 }
 
 impl Settings {
@@ -66,7 +62,8 @@ impl Settings {
     pub fn set(&mut self, key: &str, value: &str) -> Result<Applied, ConfigError> {
         let value = value.trim();
         let Some(known) = Key::find(key) else {
-            return foreign::pass_over(key.trim(), value).map(|reason| Applied::Ignored { reason });
+            return unsupported_keys::ignore_or_refuse(key.trim(), value)
+                .map(|reason| Applied::Ignored { reason });
         };
         (known.set)(self, value)
             .map_err(|cause| ConfigError::BadValue { key: known.name, cause })?;
@@ -81,7 +78,7 @@ impl Settings {
         })
     }
 
-    /// Sets one key on a running broker, and refuses one that only counts at the start.
+    /// Sets one key on a running broker, and refuses one that is read only at the start.
     pub fn update(&mut self, key: &str, value: &str) -> Result<Applied, ConfigError> {
         match Key::find(key) {
             Some(Key { name, change: Change::AtStart, .. }) => {
@@ -122,6 +119,7 @@ impl Settings {
         let mut warned = HashSet::new();
         let mut earlier = HashMap::new();
         for Assignment { line, key, value } in all {
+            check_decoded(&key, &value).map_err(|cause| cause.at(file, line))?;
             let message = match self.set(&key, &value).map_err(|cause| cause.at(file, line))? {
                 Applied::Ignored { reason } => reason,
                 Applied::Known => match earlier.insert(fold(&key), (line, value.clone())) {
@@ -137,6 +135,21 @@ impl Settings {
         }
         Ok(warnings)
     }
+}
+
+/// Refuses a line with bytes that are not UTF-8, without repeating any of it.
+fn check_decoded(key: &str, value: &str) -> Result<(), ConfigError> {
+    // A line such as `// ...` sets nothing, whatever its encoding.
+    let may_be_a_key = key.contains(|c: char| c.is_ascii_alphabetic());
+    if !may_be_a_key || !(text::is_undecodable(key) || text::is_undecodable(value)) {
+        return Ok(());
+    }
+    Err(match Key::find(key) {
+        Some(known) => {
+            ConfigError::BadValue { key: known.name, cause: text::UNDECODABLE.to_owned() }
+        }
+        None => ConfigError::Undecodable,
+    })
 }
 
 /// The keys and values in text that has the form of a `broker.conf`.

@@ -48,15 +48,45 @@ fn assert_reads_as_clean(name: &str, bytes: impl AsRef<[u8]>) {
 fn every_encoding_and_line_ending_reads_the_same() {
     for ending in ["\n", "\r\n", "\r", " \t\r\n\r\n"] {
         let text = CLEAN.replace('\n', ending);
-        assert_reads_as_clean("broker.conf", encoding_rs::GBK.encode(&text).0);
-        for text in [format!("\u{feff}{text}"), format!("{text}\u{1a}"), text] {
-            assert_reads_as_clean("broker.conf", &text);
-            for order in [u16::to_le_bytes, u16::to_be_bytes] {
-                let bytes: Vec<u8> = text.encode_utf16().flat_map(order).collect();
-                assert_reads_as_clean("broker.conf", bytes);
-            }
+        let marked = format!("\u{feff}{text}");
+        assert_reads_as_clean("broker.conf", &text);
+        assert_reads_as_clean("broker.conf", &marked);
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes: Vec<u8> = marked.encode_utf16().flat_map(order).collect();
+            assert_reads_as_clean("broker.conf", bytes);
         }
     }
+}
+
+#[test]
+fn a_value_in_another_encoding_is_refused_and_not_repeated() {
+    let utf16_without_mark: Vec<u8> = CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (name, bytes) in [
+        (
+            "b.conf",
+            &br#"initAuthenticationUser={"username":"a","password":"hush?t"}"#
+                .map(|byte| if byte == b'?' { 0xe9 } else { byte })[..],
+        ),
+        ("b.conf", b"storePathRootDir=/hush/\xcf\xfb\xcf\xa2"),
+        // A full-width `=` in GBK. Ignoring this line would leave access control off.
+        ("b.conf", b"aclEnable\xa3\xbdtrue"),
+        ("b.conf", b"unknownKey=hush\x81\x5c\naclEnable=true"),
+        ("b.toml", b"initAuthenticationUser = { username = 'a', password = 'hush\xe9t' }"),
+        ("b.conf", &utf16_without_mark),
+    ] {
+        let error = refusal(name, bytes);
+        assert!(error.ends_with("save the file as UTF-8") && !error.contains("hush"), "{error}");
+    }
+}
+
+#[test]
+fn a_trailing_comment_in_gbk_harms_nothing() {
+    for name in ["b.conf", "b.toml"] {
+        let (settings, warnings) =
+            load(name, b"brokerId = 3 # \xc5\xe4\x81\x5c\naclEnable = true").unwrap();
+        assert_eq!((settings.broker_id, settings.acl_enable, warnings), (3, true, vec![]));
+    }
+    assert!(load("b.conf", b"// \xc5\xe4\xd6\xc3\nbrokerId=3").is_ok());
 }
 
 #[test]
@@ -127,7 +157,7 @@ fn toml_takes_the_same_keys() {
 }
 
 #[test]
-fn a_fault_in_a_file_is_named_with_its_line() {
+fn an_error_in_a_file_is_named_with_its_line() {
     for (name, text, expected) in [
         (
             "b.conf",
@@ -316,7 +346,7 @@ fn the_manual_lists_exactly_the_keys_with_their_defaults() {
     }
 }
 
-fn file_soup() -> impl Strategy<Value = Vec<u8>> {
+fn random_file() -> impl Strategy<Value = Vec<u8>> {
     let words = "brokerName messageDelayLevel storePathRootDir initAuthenticationUser = = = \n \n \
                  \r \t # \\ \\u d83d D: \" ' [ ] { } . , 1 9d 东 \u{feff}";
     let word = prop::sample::select(words.split(' ').collect::<Vec<_>>());
@@ -333,7 +363,7 @@ proptest! {
     })]
 
     #[test]
-    fn any_file_is_read_or_refused_in_printable_words(bytes in file_soup()) {
+    fn any_file_is_read_or_refused_in_printable_words(bytes in random_file()) {
         let (text, file) = (text::decode(&bytes), Path::new("file"));
         let toml = toml_file::parse(&text).map_err(|(line, cause)| cause.at(file, line));
         for assignments in [Ok(broker_conf::parse(&text)), toml] {

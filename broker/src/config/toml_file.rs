@@ -2,14 +2,16 @@
 
 use toml::de::{DeTable, DeValue};
 
+use super::assignment::Assignment;
+use super::error::ConfigError;
 use super::keys::Key;
-use super::{Assignment, ConfigError, foreign};
+use super::unsupported_keys;
 use crate::model::excerpt;
 
-/// A fault and its line.
-type Fault = (usize, ConfigError);
+/// An error and its line.
+type LineError = (usize, ConfigError);
 
-pub(super) fn parse(text: &str) -> Result<Vec<Assignment>, Fault> {
+pub(super) fn parse(text: &str) -> Result<Vec<Assignment>, LineError> {
     let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect();
     let mut reader = Reader { line_ends, assignments: Vec::new() };
     // The error's own `Display` would quote the line, password and all.
@@ -29,15 +31,15 @@ struct Reader {
 
 impl Reader {
     /// Flattens tables into dotted keys such as `tls.server.mode`. The parser limits their depth.
-    fn read(&mut self, prefix: &str, table: &DeTable<'_>) -> Result<(), Fault> {
-        /// Longer than any key, so that cutting a prefix here loses nothing but saves copying it.
+    fn read(&mut self, prefix: &str, table: &DeTable<'_>) -> Result<(), LineError> {
+        /// No key is this long, so cutting a longer prefix changes no result and bounds the copying.
         const MAX_PREFIX_CHARS: usize = 64;
 
         for (name, value) in table {
             let line = self.line_at(name.span().start);
             let name = name.get_ref();
-            // Passing over `aclEnable` under a `[broker]` heading would leave the broker open.
-            if !prefix.is_empty() && foreign::matters(name) {
+            // Ignoring `aclEnable` under a `[broker]` heading would turn access control off.
+            if !prefix.is_empty() && unsupported_keys::has_effect(name) {
                 let cause = format!("{} must come before any [table] heading", excerpt(name));
                 return Err((line, ConfigError::Toml(cause)));
             }
@@ -47,7 +49,9 @@ impl Reader {
                     let prefix: String = key.chars().take(MAX_PREFIX_CHARS).collect();
                     self.read(&(prefix + "."), inner)?;
                 }
-                value => self.assignments.push(Assignment { line, key, value: written(value) }),
+                value => {
+                    self.assignments.push(Assignment { line, key, value: to_conf_value(value) })
+                }
             }
         }
         Ok(())
@@ -59,7 +63,7 @@ impl Reader {
 }
 
 /// An array becomes a list, and a table a JSON object.
-fn written(value: &DeValue<'_>) -> String {
+fn to_conf_value(value: &DeValue<'_>) -> String {
     match value {
         DeValue::String(text) => text.to_string(),
         DeValue::Integer(number) => i128::from_str_radix(number.as_str(), number.radix())
@@ -68,7 +72,7 @@ fn written(value: &DeValue<'_>) -> String {
         DeValue::Boolean(switch) => switch.to_string(),
         DeValue::Datetime(time) => time.to_string(),
         DeValue::Array(items) => {
-            items.iter().map(|item| written(item.get_ref())).collect::<Vec<_>>().join(",")
+            items.iter().map(|item| to_conf_value(item.get_ref())).collect::<Vec<_>>().join(",")
         }
         DeValue::Table(table) => {
             // One level only: JSON within JSON would double its backslashes at each.

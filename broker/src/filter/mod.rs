@@ -1,8 +1,10 @@
 //! Which messages a subscription wants: all, those with certain tags, or those that satisfy a SQL92
 //! expression.
 //!
-//! A [`Filter`] is checked when it is made, so applying one cannot fail. The module is pure.
+//! A [`Filter`] is checked when it is made, so applying one cannot fail. The module does no I/O.
 
+mod error;
+mod java;
 mod sql;
 mod tags;
 #[cfg(test)]
@@ -13,11 +15,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::error::FilterError;
+use self::error::excerpt;
 use self::sql::Sql;
 use self::tags::Tags;
-
-/// The longest expression of either type: room for an `IN` list of ten thousand order ids.
-const MAX_EXPRESSION_BYTES: usize = 256 * 1024;
 
 /// The messages that a subscription wants; by default, all. Clones share one parsed form.
 ///
@@ -35,28 +36,6 @@ enum Kind {
     All,
     Tags(Arc<Tags>),
     Sql(Arc<Sql>),
-}
-
-/// Why an expression was refused.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum FilterError {
-    /// The type is neither `TAG` nor `SQL92`.
-    #[error("unknown expression type {0:?}; use TAG or SQL92")]
-    UnknownType(String),
-    /// The expression has this many bytes, which is too many.
-    #[error("the expression has {0} bytes; the limit is {MAX_EXPRESSION_BYTES}")]
-    TooLong(usize),
-    /// A tag expression holds only separators.
-    #[error("the tag expression names no tag; use * for all messages")]
-    NoTags,
-    /// A SQL92 expression is malformed.
-    #[error("invalid SQL92 expression at character {position}: {cause}")]
-    Sql {
-        /// Where the fault is, counting characters from 1.
-        position: usize,
-        /// What is wrong there.
-        cause: String,
-    },
 }
 
 impl Filter {
@@ -115,7 +94,7 @@ impl Filter {
     }
 
     /// Whether the broker must read each record to apply the filter. Clients check tags again by
-    /// their text, but take the broker's word for SQL.
+    /// their text, but do not evaluate SQL themselves.
     #[inline]
     pub fn needs_properties(&self) -> bool {
         matches!(self.0, Kind::Sql(_))
@@ -140,21 +119,4 @@ impl fmt::Display for Filter {
             Kind::Sql(sql) => f.write_str(sql.text()),
         }
     }
-}
-
-fn check_length(expression: &str) -> Result<(), FilterError> {
-    if expression.len() > MAX_EXPRESSION_BYTES {
-        return Err(FilterError::TooLong(expression.len()));
-    }
-    Ok(())
-}
-
-/// As much of a client's text as belongs in an error message.
-fn excerpt(text: &str) -> String {
-    text.chars().take(40).collect()
-}
-
-/// Java's `String.trim`, which strips control characters but leaves Unicode's other spaces.
-fn java_trim(text: &str) -> &str {
-    text.trim_matches(|c| c <= ' ')
 }

@@ -6,11 +6,12 @@ use std::fmt;
 use graymq_commitlog::{properties, tag_hash};
 use serde::{Deserialize, Serialize};
 
-use super::{FilterError, check_length, java_trim};
+use super::error::{FilterError, check_length};
+use super::java::java_trim;
 
 const SEPARATOR: &str = "||";
 
-/// A set of tags, with the hashes by which queue entries know them.
+/// A set of tags, with their hashes, which queue entries hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "BTreeSet<String>", into = "BTreeSet<String>")]
 pub(super) struct Tags {

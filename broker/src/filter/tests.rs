@@ -1,6 +1,7 @@
 use graymq_commitlog::tag_hash;
 
-use super::{Filter, FilterError, MAX_EXPRESSION_BYTES};
+use super::error::MAX_EXPRESSION_BYTES;
+use super::{Filter, FilterError};
 
 /// The property text of a record.
 pub(super) fn properties(pairs: &[(&str, &str)]) -> String {

@@ -125,7 +125,7 @@ name! {
 }
 
 name! {
-    /// What a client calls itself, usually `address@instance`.
+    /// A client's id, usually `address@instance`.
     ClientId
 }
 
@@ -136,7 +136,7 @@ impl TopicName {
         Grammar::of_resource("topic name", limit)
     }
 
-    /// Whether failed messages come back through this topic.
+    /// Whether this is a retry topic.
     pub fn is_retry(&self) -> bool {
         self.0.starts_with(RETRY_PREFIX)
     }
@@ -162,12 +162,12 @@ impl GroupName {
         Grammar::of_resource("group name", MAX_GROUP_BYTES)
     }
 
-    /// The topic through which this group's failed messages come back.
+    /// This group's retry topic.
     pub fn retry_topic(&self) -> TopicName {
         TopicName(format!("{RETRY_PREFIX}{self}").into())
     }
 
-    /// The topic through which this group's unacknowledged pops of `topic` come back.
+    /// This group's POP retry topic for `topic`.
     pub fn pop_retry_topic(&self, topic: &TopicName) -> Result<TopicName, NameError> {
         format!("{RETRY_PREFIX}{self}_{topic}").parse()
     }
@@ -177,12 +177,12 @@ impl GroupName {
         topic.retry_suffix() == Some(self.as_str()) || self.popped_topic(topic).is_some()
     }
 
-    /// The topic whose pops come back through `retry_topic`, if that is one of this group's.
+    /// If `retry_topic` is a POP retry topic of this group, the topic that it belongs to.
     pub fn popped_topic(&self, retry_topic: &TopicName) -> Option<TopicName> {
         retry_topic.retry_suffix()?.strip_prefix(self.as_str())?.strip_prefix('_')?.parse().ok()
     }
 
-    /// The topic where this group's messages end when they are out of retries.
+    /// This group's dead letter queue.
     pub fn dead_letter_topic(&self) -> TopicName {
         TopicName(format!("{DEAD_LETTER_PREFIX}{self}").into())
     }

@@ -23,7 +23,7 @@ pub(crate) const TIMER_DELAY_MILLIS: &str = "TIMER_DELAY_MS";
 pub(crate) const TIMER_DELIVER_AT: &str = "TIMER_DELIVER_MS";
 /// When a timer was due. A message that has it is not timed again.
 pub(crate) const TIMER_DUE: &str = "TIMER_OUT_MS";
-/// Where a parked message is going.
+/// The topic and queue that a delayed message or a half message will be delivered to.
 pub(crate) const REAL_TOPIC: &str = "REAL_TOPIC";
 pub(crate) const REAL_QUEUE: &str = "REAL_QID";
 

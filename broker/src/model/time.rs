@@ -1,4 +1,4 @@
-//! Points in time, as plain numbers that logic can be handed.
+//! Points in time, as plain numbers that can be passed to code under test.
 
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime};

@@ -1,4 +1,4 @@
-//! A settings file in any encoding, read both as a `broker.conf` and as TOML.
+//! Any bytes as a settings file, read both as a `broker.conf` and as TOML.
 
 #![no_main]
 

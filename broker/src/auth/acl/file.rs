@@ -1,5 +1,5 @@
-//! Reads one `plain_acl.yml`. What it does not understand it refuses: a misspelt `topicPerms` that
-//! was passed over would take its `DENY` lines with it.
+//! Reads one `plain_acl.yml`. Unknown keys are refused, because ignoring a misspelt `topicPerms`
+//! would also ignore its `DENY` lines.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,9 @@ use graymq_remoting::signature::Credentials;
 
 use super::account::{Account, Permission, Permissions};
 use super::addresses::WhiteList;
-use super::yaml::{self, Fault, Node};
-use crate::config::fold;
+use super::yaml::{self, LineError, Node};
 use crate::config::text::with_plain_spaces;
+use crate::model::words::fold;
 use crate::model::{GroupName, RETRY_PREFIX, TopicName};
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub(super) struct AclFile {
     pub accounts: Vec<(usize, Account)>,
 }
 
-pub(super) fn parse(text: &str) -> Result<AclFile, Fault> {
+pub(super) fn parse(text: &str) -> Result<AclFile, LineError> {
     let mut file = AclFile::default();
     for document in yaml::parse(&with_plain_spaces(text))?.iter() {
         // Apache's broker writes `dataVersion` when it saves the file.
@@ -35,7 +35,7 @@ pub(super) fn parse(text: &str) -> Result<AclFile, Fault> {
     Ok(file)
 }
 
-fn account(node: &Node) -> Result<Account, Fault> {
+fn account(node: &Node) -> Result<Account, LineError> {
     let keys = [
         "accessKey",
         "secretKey",
@@ -49,7 +49,7 @@ fn account(node: &Node) -> Result<Account, Fault> {
     let [access_key, secret_key, addresses, admin, other_topics, other_groups, topics, groups] =
         fields(node, "an account", keys)?;
     let [access_key, secret_key] = [access_key, secret_key].map(|field| {
-        let missing = || node.fault(format!("the account has no {}", field.key));
+        let missing = || node.error(format!("the account has no {}", field.key));
         field
             .parse("text on one line", |text| (!text.contains('\n')).then_some(text))
             .and_then(|text| if text.is_empty() { Err(missing()) } else { Ok(text) })
@@ -62,7 +62,7 @@ fn account(node: &Node) -> Result<Account, Fault> {
     }
     Ok(Account {
         credentials: Credentials::new(access_key?, secret_key?),
-        is_admin: admin.parse("true or false", switch)?,
+        is_admin: admin.parse("true or false", boolean)?,
         white_list: addresses.white_list()?,
         topics: Permissions { named: topics, others: other_topics.parse(PERMISSIONS, permission)? },
         groups: Permissions { named: groups, others: other_groups.parse(PERMISSIONS, permission)? },
@@ -74,16 +74,16 @@ fn fields<'a, const N: usize>(
     map: &'a Node,
     what: &str,
     keys: [&'static str; N],
-) -> Result<[Field<'a>; N], Fault> {
+) -> Result<[Field<'a>; N], LineError> {
     let mut fields = keys.map(|key| Field { key, node: None });
     for [key, value] in map.entries(what)? {
         let name = fold(key.text("a key")?);
         let Some(field) = fields.iter_mut().find(|field| field.key.eq_ignore_ascii_case(&name))
         else {
-            return Err(key.fault(format!("{what} has no such key; it takes {}", keys.join(", "))));
+            return Err(key.error(format!("{what} has no such key; it takes {}", keys.join(", "))));
         };
         if field.node.replace(value).is_some() {
-            return Err(key.fault(format!("{what} has {} twice", field.key)));
+            return Err(key.error(format!("{what} has {} twice", field.key)));
         }
     }
     Ok(fields)
@@ -101,29 +101,32 @@ impl<'a> Field<'a> {
         self,
         expected: &str,
         parse: impl FnOnce(&'a str) -> Option<T>,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, LineError> {
         let Some(node) = self.node else { return Ok(T::default()) };
         match node.text(self.key)? {
             "" => Ok(T::default()),
             text => {
-                parse(text).ok_or_else(|| node.fault(format!("{}: expected {expected}", self.key)))
+                parse(text).ok_or_else(|| node.error(format!("{}: expected {expected}", self.key)))
             }
         }
     }
 
-    fn items(self) -> Result<&'a [Node], Fault> {
+    fn items(self) -> Result<&'a [Node], LineError> {
         self.node.map_or(Ok(&[]), |node| node.items(self.key))
     }
 
-    fn white_list(self) -> Result<WhiteList, Fault> {
+    fn white_list(self) -> Result<WhiteList, LineError> {
         self.parse(
             "addresses such as 10.0.0.1, 10.0.0.*, 10.0.0.1-9 or 10.0.0.{1,5}",
             WhiteList::parse,
         )
     }
 
-    /// Of two lines for one name the later counts, as on Apache.
-    fn permissions(self, is_name: fn(&str) -> bool) -> Result<BTreeMap<String, Permission>, Fault> {
+    /// If two lines have the same name, the later one counts, as on Apache.
+    fn permissions(
+        self,
+        is_name: fn(&str) -> bool,
+    ) -> Result<BTreeMap<String, Permission>, LineError> {
         let expected = format!("a whole name, then = and {PERMISSIONS}");
         let entry = |text: &str| {
             let (name, granted) = text.split_once('=').filter(|(name, _)| is_name(name.trim()))?;
@@ -149,7 +152,7 @@ fn permission(text: &str) -> Option<Permission> {
 }
 
 /// Apache reads YAML 1.1, which has more words for these.
-fn switch(text: &str) -> Option<bool> {
+fn boolean(text: &str) -> Option<bool> {
     match text.trim().to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" => Some(true),
         "false" | "no" | "off" => Some(false),

@@ -14,15 +14,18 @@ const MAX_ENTRIES: usize = 1024;
 const FILE: &str = "plain_acl.yml";
 const FOLDER: &str = "acl";
 
-/// The first of Apache's folder and that of the settings file to hold accounts.
+/// `$ROCKETMQ_HOME/conf` if it holds accounts, or else the settings file's folder if that does.
 pub(crate) fn default_folder(settings_file: Option<&Path>) -> Option<PathBuf> {
     let home = env::var_os("ROCKETMQ_HOME").filter(|home| !home.is_empty());
     let beside = settings_file.and_then(Path::parent).map(|folder| match folder {
         _ if folder.as_os_str().is_empty() => PathBuf::from("."),
         _ => folder.to_owned(),
     });
-    let mut folders = home.map(|home| Path::new(&home).join("conf")).into_iter().chain(beside);
-    folders.find(|folder| folder.join(FILE).exists() || folder.join(FOLDER).is_dir())
+    let in_home = home.map(|home| Path::new(&home).join("conf"));
+    [in_home, beside]
+        .into_iter()
+        .flatten()
+        .find(|folder| folder.join(FILE).exists() || folder.join(FOLDER).is_dir())
 }
 
 /// The text of every file, in the order in which they count.
@@ -42,7 +45,11 @@ impl Sources {
         let paths = if path.is_dir() {
             let folder = path.join(FOLDER);
             let mut paths = yaml_files(&folder).map_err(unreadable(&folder))?;
-            paths.extend(Some(path.join(FILE)).filter(|file| paths.is_empty() || file.exists()));
+            let main_file = path.join(FILE);
+            // With no other file, a missing main file must be reported.
+            if paths.is_empty() || main_file.exists() {
+                paths.push(main_file);
+            }
             paths
         } else {
             vec![path]
@@ -61,8 +68,12 @@ fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> AclError {
 
 /// The YAML files at any depth, by name.
 fn yaml_files(root: &Path) -> io::Result<Vec<PathBuf>> {
-    let (mut files, mut entries) = (Vec::new(), 0);
-    let mut folders = Vec::from_iter(root.is_dir().then(|| root.to_owned()));
+    if !root.is_dir() {
+        return Ok(Vec::new());
+    }
+    let mut files = Vec::new();
+    let mut entries = 0;
+    let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder)? {
             entries += 1;
@@ -70,7 +81,8 @@ fn yaml_files(root: &Path) -> io::Result<Vec<PathBuf>> {
                 return Err(io::Error::other(format!("it has more than {MAX_ENTRIES} entries")));
             }
             let entry = entry?;
-            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+            let path = entry.path();
+            let name = entry.file_name().to_string_lossy().to_lowercase();
             // Editors and Kubernetes keep their own copies under hidden names.
             if name.starts_with('.') {
                 continue;

@@ -54,7 +54,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         format!("\u{feff}{}", CLEAN.replace('\n', "  \r\n\r\n")).into(),
         utf16,
         CLEAN.replace(' ', "\u{a0}").into(),
-        encoding_rs::GBK.encode(CLEAN).0.into(),
+        [b"# \xc5\xe4\xd6\xc3\n", CLEAN.as_bytes()].concat(),
         CLEAN.replace("Key", "_KEY").replace("PUB|SUB", " sub | pub").replace("true", "Yes").into(),
         CLEAN.replace("Address:\n", "Address: null\n").into(),
         format!("---\n{CLEAN}dataVersion:\n- {{counter: 1, timestamp: 2}}\n").into(),
@@ -63,6 +63,16 @@ fn a_file_reads_the_same_however_it_was_saved() {
     for (number, bytes) in variants.iter().enumerate() {
         assert_eq!(load(bytes).unwrap().summary(), SUMMARY, "variant {number}");
     }
+}
+
+#[test]
+fn a_secret_in_another_encoding_is_refused_and_not_repeated() {
+    let error = load(b"accounts:\n- accessKey: ops\n  secretKey: hush\xe9t\n").err().unwrap();
+    assert!(
+        error.contains("line 3: secretKey") && error.ends_with("save the file as UTF-8"),
+        "{error}"
+    );
+    assert!(!error.contains("hush"), "{error}");
 }
 
 #[test]

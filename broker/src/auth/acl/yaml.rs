@@ -1,5 +1,5 @@
-//! YAML as a tree whose nodes know their lines, and whose scalars stay as they were written: a
-//! secret such as `012345678` or `1e10` must not become a number.
+//! YAML as a tree in which each node has its line number. Scalars stay as they were written,
+//! because a secret such as `012345678` or `1e10` must not become a number.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -8,12 +8,14 @@ use std::str::Chars;
 use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::scanner::TScalarStyle;
 
+use crate::config::text::{UNDECODABLE, is_undecodable};
+
 const MAX_DEPTH: usize = 16;
-/// The most that a file may hold once its aliases are written out, counted in nodes and bytes of text.
-const MAX_WEIGHT: usize = 4 * super::sources::MAX_FILE_BYTES as usize;
+/// The limit on the size of a file with its aliases expanded, counted as nodes plus bytes of text.
+const MAX_EXPANDED_SIZE: usize = 4 * super::sources::MAX_FILE_BYTES as usize;
 
 /// A line, and what is wrong there.
-pub(super) type Fault = (usize, String);
+pub(super) type LineError = (usize, String);
 
 #[derive(Clone)]
 pub(super) struct Node {
@@ -26,65 +28,67 @@ enum Value {
     Null,
     Text(Rc<str>),
     List(Rc<[Node]>),
-    /// Keys and values by turns.
+    /// Keys and values, alternating.
     Map(Rc<[Node]>),
 }
 
 impl Node {
-    pub fn fault(&self, cause: impl Into<String>) -> Fault {
+    pub fn error(&self, cause: impl Into<String>) -> LineError {
         (self.line, cause.into())
     }
 
     /// Here and below, a null is empty, and `what` names the node for an error.
-    pub fn text(&self, what: &str) -> Result<&str, Fault> {
+    pub fn text(&self, what: &str) -> Result<&str, LineError> {
         match &self.value {
             Value::Null => Ok(""),
-            Value::Text(text) if !text.contains(char::REPLACEMENT_CHARACTER) => Ok(text),
-            Value::Text(_) => Err(self.fault(format!("{what} is garbled; save the file as UTF-8"))),
-            _ => Err(self.fault(format!("{what} must be one value; put it in quotes"))),
+            Value::Text(text) if !is_undecodable(text) => Ok(text),
+            Value::Text(_) => Err(self.error(format!("{what}: {UNDECODABLE}"))),
+            _ => Err(self.error(format!("{what} must be one value; put it in quotes"))),
         }
     }
 
-    pub fn items(&self, what: &str) -> Result<&[Node], Fault> {
+    pub fn items(&self, what: &str) -> Result<&[Node], LineError> {
         match &self.value {
             Value::Null => Ok(&[]),
             Value::List(items) => Ok(items),
-            _ => Err(self.fault(format!("{what} must be a list, with `- ` before each item"))),
+            _ => Err(self.error(format!("{what} must be a list, with `- ` before each item"))),
         }
     }
 
-    pub fn entries(&self, what: &str) -> Result<&[[Node; 2]], Fault> {
+    pub fn entries(&self, what: &str) -> Result<&[[Node; 2]], LineError> {
         match &self.value {
             Value::Null => Ok(&[]),
             Value::Map(nodes) => Ok(nodes.as_chunks().0),
-            _ => Err(self.fault(format!("{what} must be `key: value` lines, each with its space"))),
+            _ => Err(self.error(format!("{what} must be `key: value` lines, each with its space"))),
         }
     }
 }
 
 /// The documents of a file.
-pub(super) fn parse(text: &str) -> Result<Rc<[Node]>, Fault> {
-    Reader { parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0 }.nodes(0)
+pub(super) fn parse(text: &str) -> Result<Rc<[Node]>, LineError> {
+    Reader { parser: Parser::new_from_str(text), anchors: HashMap::new(), size: 0 }.nodes(0)
 }
 
 struct Reader<'a> {
     parser: Parser<Chars<'a>>,
-    /// Each with its weight.
+    /// Each with its expanded size.
     anchors: HashMap<usize, (Value, usize)>,
-    weight: usize,
+    size: usize,
 }
 
 impl Reader<'_> {
     /// Reads to the end of the open list, map or file.
-    fn nodes(&mut self, depth: usize) -> Result<Rc<[Node]>, Fault> {
+    fn nodes(&mut self, depth: usize) -> Result<Rc<[Node]>, LineError> {
         let mut nodes = Vec::new();
         loop {
-            let (event, place) = self.parser.next_token().map_err(|error| {
-                // One of the parser's messages goes on to quote the file.
+            let (event, marker) = self.parser.next_token().map_err(|error| {
+                // One of the parser's messages ends with a quotation from the file, which may be a
+                // secret.
                 let cause = error.info().split(": `").next().unwrap_or_default();
                 (error.marker().line(), format!("invalid YAML: {cause}"))
             })?;
-            let (line, weight_before) = (place.line(), self.weight);
+            let line = marker.line();
+            let size_before = self.size;
             let (value, anchor) = match event {
                 Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => {
                     return Ok(nodes.into());
@@ -95,26 +99,31 @@ impl Reader<'_> {
                 Event::SequenceStart(anchor, _) => (Value::List(self.nodes(depth + 1)?), anchor),
                 Event::MappingStart(anchor, _) => (Value::Map(self.nodes(depth + 1)?), anchor),
                 Event::Scalar(text, style, anchor, _) => {
-                    self.weight += text.len();
+                    self.size += text.len();
                     let is_null = style == TScalarStyle::Plain
                         && matches!(text.as_str(), "" | "~" | "null" | "Null" | "NULL");
                     (if is_null { Value::Null } else { Value::Text(text.into()) }, anchor)
                 }
                 Event::Alias(anchor) => {
-                    let (value, weight) = self.anchors.get(&anchor).cloned().ok_or_else(|| {
-                        (line, "an alias stands inside its own anchor".to_owned())
+                    let (value, size) = self.anchors.get(&anchor).cloned().ok_or_else(|| {
+                        (line, "an alias is used inside its own anchor".to_owned())
                     })?;
-                    self.weight += weight;
+                    self.size += size;
                     (value, 0)
                 }
                 _ => continue,
             };
-            self.weight += 1;
-            if self.weight > MAX_WEIGHT {
-                return Err((line, format!("aliases swell the file past {MAX_WEIGHT} bytes")));
+            self.size += 1;
+            if self.size > MAX_EXPANDED_SIZE {
+                return Err((
+                    line,
+                    format!(
+                        "with its aliases expanded, the file is larger than {MAX_EXPANDED_SIZE} bytes"
+                    ),
+                ));
             }
             if anchor != 0 {
-                self.anchors.insert(anchor, (value.clone(), self.weight - weight_before));
+                self.anchors.insert(anchor, (value.clone(), self.size - size_before));
             }
             // The parser places an empty value at whatever follows it, and a map after its first key.
             let line = match &value {

@@ -1,9 +1,12 @@
 //! The parsed form of an expression, and its evaluation.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::value::{Inconvertible, Number, Truth, Value};
+
+/// The properties that an expression names, each with its index in the row that it is evaluated on.
+pub(super) type Columns = BTreeMap<String, usize>;
 
 pub(super) enum Expr {
     /// `TRUE`, `FALSE` or `NULL`.
@@ -20,19 +23,19 @@ pub(super) enum Expr {
     Tested(Box<Expr>, Vec<Test>),
 }
 
-/// An operator with all that stands to its right.
+/// An operator with its right-hand operands.
 pub(super) enum Test {
     Equal { other: Expr, negated: bool },
     IsNull { negated: bool },
     Order { holds: fn(Ordering) -> bool, other: Expr },
     Between { low: Expr, high: Expr, negated: bool },
     In { list: HashSet<String>, negated: bool },
-    Search { place: Place, needle: String, negated: bool },
+    Search { kind: SearchKind, needle: String, negated: bool },
 }
 
 /// Where in a text a search looks.
 #[derive(Clone, Copy)]
-pub(super) enum Place {
+pub(super) enum SearchKind {
     Anywhere,
     Start,
     End,
@@ -41,7 +44,7 @@ pub(super) enum Place {
 type Outcome<T> = Result<T, Inconvertible>;
 
 impl Expr {
-    /// Works from left to right and stops as soon as the answer is known. The order shows, since a
+    /// Works from left to right and stops as soon as the answer is known. The order matters, because a
     /// comparison that is never reached cannot fail.
     pub(super) fn evaluate<'a>(&'a self, row: &[Value<'a>]) -> Outcome<Value<'a>> {
         let truth = |expr: &'a Expr| expr.evaluate(row).map(Value::truth);
@@ -70,7 +73,7 @@ impl Expr {
 
 impl Test {
     fn apply<'a>(&'a self, subject: Outcome<Value<'a>>, row: &[Value<'a>]) -> Outcome<Truth> {
-        // Apache answers a search for nothing, negated or not, without looking at the subject.
+        // On Apache, a search for the empty string is false, even with NOT.
         if matches!(self, Test::Search { needle, .. } if needle.is_empty()) {
             return Ok(Some(false));
         }
@@ -95,20 +98,20 @@ impl Test {
                 _ => None,
             },
             // Unlike the other tests, a search in a missing property is false rather than unknown.
-            Test::Search { place, needle, negated } => match subject {
-                Value::Text(text) => Some(place.finds(needle, text) != *negated),
+            Test::Search { kind, needle, negated } => match subject {
+                Value::Text(text) => Some(kind.finds(needle, text) != *negated),
                 _ => Some(false),
             },
         })
     }
 }
 
-impl Place {
+impl SearchKind {
     fn finds(self, needle: &str, text: &str) -> bool {
         match self {
-            Place::Anywhere => text.contains(needle),
-            Place::Start => text.starts_with(needle),
-            Place::End => text.ends_with(needle),
+            SearchKind::Anywhere => text.contains(needle),
+            SearchKind::Start => text.starts_with(needle),
+            SearchKind::End => text.ends_with(needle),
         }
     }
 }
@@ -117,7 +120,8 @@ fn negate_if(negated: bool, truth: Truth) -> Truth {
     truth.map(|truth| truth != negated)
 }
 
-/// `AND`, which one false term decides, or `OR`, which one true term decides.
+/// Evaluates `AND` if `decisive` is false, and `OR` if it is true. One term with that value decides
+/// the result.
 fn join(decisive: bool, terms: impl Iterator<Item = Outcome<Truth>>) -> Outcome<Truth> {
     let mut undecided = Some(!decisive);
     for term in terms {

@@ -1,6 +1,16 @@
-//! Cuts an expression into tokens, passing over spaces and comments.
+//! Splits an expression into tokens, skipping spaces and comments.
 
-use super::Fault;
+/// What is wrong with an expression, and at which byte.
+pub(super) struct SyntaxError {
+    pub offset: usize,
+    pub cause: String,
+}
+
+impl SyntaxError {
+    pub fn new(offset: usize, cause: impl Into<String>) -> SyntaxError {
+        SyntaxError { offset, cause: cause.into() }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -36,30 +46,30 @@ const KEYWORDS: &[&str] = &[
     "TRUE",
 ];
 
-/// Each comes before its own prefixes.
+/// Longer operators come first, so that `<=` is not read as `<`.
 const OPERATORS: &[&str] = &["<>", "<=", ">=", "<", ">", "=", "(", ")", ",", "+", "-"];
 
 /// The first token of `source` at or after byte `from`.
-pub(super) fn token_at(source: &str, from: usize) -> Result<Token<'_>, Fault> {
+pub(super) fn token_at(source: &str, from: usize) -> Result<Token<'_>, SyntaxError> {
     let offset = skip_blanks(source, from)?;
     let rest = &source[offset..];
     let (kind, length) = match rest.as_bytes() {
         [] => (Kind::End, 0),
         [b'\'', ..] => {
-            let unclosed = || Fault::new(offset, "this string has no closing quote");
+            let unclosed = || SyntaxError::new(offset, "this string has no closing quote");
             (Kind::Quoted, quoted_length(rest).ok_or_else(unclosed)?)
         }
         [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => number(rest.as_bytes()),
         [first, ..] if is_name_byte(*first) => word(rest),
         _ => match OPERATORS.iter().find(|operator| rest.starts_with(**operator)) {
             Some(operator) => (Kind::Symbol(operator), operator.len()),
-            None => return Err(Fault::new(offset, stray_character(rest))),
+            None => return Err(SyntaxError::new(offset, stray_character(rest))),
         },
     };
     Ok(Token { kind, text: &rest[..length], offset })
 }
 
-fn skip_blanks(source: &str, from: usize) -> Result<usize, Fault> {
+fn skip_blanks(source: &str, from: usize) -> Result<usize, SyntaxError> {
     let mut rest = &source[from..];
     loop {
         rest = rest.trim_ascii_start();
@@ -67,7 +77,7 @@ fn skip_blanks(source: &str, from: usize) -> Result<usize, Fault> {
         rest = if rest.starts_with("--") {
             rest.trim_start_matches(|c| c != '\n' && c != '\r')
         } else if let Some(comment) = rest.strip_prefix("/*") {
-            let unclosed = || Fault::new(offset, "this comment has no closing */");
+            let unclosed = || SyntaxError::new(offset, "this comment has no closing */");
             comment.split_once("*/").ok_or_else(unclosed)?.1
         } else {
             return Ok(offset);

@@ -1,6 +1,6 @@
 //! RocketMQ's subset of SQL92, with the grammar and conversions of Apache's broker.
 //!
-//! Apache's oddities are kept, so that an expression selects the same messages on both. The
+//! Apache's quirks are kept, so that an expression selects the same messages on both. The
 //! differences:
 //!
 //! - Apache stops reading where an expression could end, so it takes `a LIKE 'x%'` for `a`, which
@@ -18,19 +18,16 @@ mod parser;
 mod tests;
 mod value;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use graymq_commitlog::properties;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use smallvec::{SmallVec, smallvec};
 
-use self::expr::Expr;
+use self::expr::{Columns, Expr};
+use self::lexer::SyntaxError;
 use self::value::Value;
-use super::{FilterError, check_length};
-
-/// The properties that an expression names, each with its place in the row that it is evaluated on.
-type Columns = BTreeMap<String, usize>;
+use super::error::{FilterError, check_length};
 
 /// A parsed expression. It is compared, shown and stored as its text.
 pub(super) struct Sql {
@@ -39,24 +36,14 @@ pub(super) struct Sql {
     columns: Columns,
 }
 
-/// What is wrong with an expression, and at which byte.
-struct Fault {
-    offset: usize,
-    cause: String,
-}
-
-impl Fault {
-    fn new(offset: usize, cause: impl Into<String>) -> Fault {
-        Fault { offset, cause: cause.into() }
-    }
-}
-
 impl Sql {
     pub(super) fn parse(text: &str) -> Result<Sql, FilterError> {
         check_length(text)?;
-        let (condition, columns) = parser::parse(text).map_err(|Fault { offset, cause }| {
-            FilterError::Sql { position: text[..offset].chars().count() + 1, cause }
-        })?;
+        let (condition, columns) =
+            parser::parse(text).map_err(|SyntaxError { offset, cause }| FilterError::Sql {
+                position: text[..offset].chars().count() + 1,
+                cause,
+            })?;
         Ok(Sql { text: text.trim_ascii().to_owned(), condition, columns })
     }
 

@@ -6,17 +6,17 @@
 use std::cmp::Ordering;
 use std::collections::HashSet;
 
-use super::expr::{Expr, Place, Test};
-use super::lexer::{Kind, Token, token_at};
+use super::expr::{Columns, Expr, SearchKind, Test};
+use super::lexer::{Kind, SyntaxError, Token, token_at};
 use super::value::Number;
-use super::{Columns, Fault};
-use crate::filter::excerpt;
+
+use crate::filter::error::excerpt;
 
 /// How deep parentheses, `NOT`s and signs may nest. This bounds the stack of the parser, the
 /// evaluator and the destructor.
 pub(super) const MAX_NESTING: usize = 100;
 
-type Parsed<T> = Result<T, Fault>;
+type Parsed<T> = Result<T, SyntaxError>;
 
 pub(super) fn parse(source: &str) -> Parsed<(Expr, Columns)> {
     let next = token_at(source, 0)?;
@@ -88,7 +88,7 @@ impl<'a> Parser<'a> {
             match test {
                 Test::Order { .. } | Test::Between { .. } => check_orderable(&subject, start)?,
                 Test::In { .. } if !matches!(subject, Expr::Property(_)) => {
-                    return Err(Fault::new(start, "IN needs a property name on its left"));
+                    return Err(SyntaxError::new(start, "IN needs a property name on its left"));
                 }
                 _ => {}
             }
@@ -102,9 +102,9 @@ impl<'a> Parser<'a> {
         let test = match self.next.kind {
             Kind::Symbol("BETWEEN") => self.between(negated),
             Kind::Symbol("IN") => self.list(negated),
-            Kind::Symbol("CONTAINS") => self.search(Place::Anywhere, negated),
-            Kind::Symbol("STARTSWITH") => self.search(Place::Start, negated),
-            Kind::Symbol("ENDSWITH") => self.search(Place::End, negated),
+            Kind::Symbol("CONTAINS") => self.search(SearchKind::Anywhere, negated),
+            Kind::Symbol("STARTSWITH") => self.search(SearchKind::Start, negated),
+            Kind::Symbol("ENDSWITH") => self.search(SearchKind::End, negated),
             _ if negated => Err(self.expected("BETWEEN, IN, CONTAINS, STARTSWITH or ENDSWITH")),
             Kind::Symbol("<") => self.order(Ordering::is_lt),
             Kind::Symbol("<=") => self.order(Ordering::is_le),
@@ -126,10 +126,11 @@ impl<'a> Parser<'a> {
         self.expect("AND")?;
         let high = self.bound()?;
         // Apache checks only this form, and only between unsigned literals.
-        if let (false, Expr::Number(low), Expr::Number(high)) = (negated, &low, &high)
+        if !negated
+            && let (Expr::Number(low), Expr::Number(high)) = (&low, &high)
             && low.compare(*high).is_gt()
         {
-            return Err(Fault::new(at, "BETWEEN needs its lower bound first"));
+            return Err(SyntaxError::new(at, "BETWEEN needs its lower bound first"));
         }
         Ok(Test::Between { low, high, negated })
     }
@@ -152,9 +153,9 @@ impl<'a> Parser<'a> {
         Ok(Test::In { list, negated })
     }
 
-    fn search(&mut self, place: Place, negated: bool) -> Parsed<Test> {
+    fn search(&mut self, kind: SearchKind, negated: bool) -> Parsed<Test> {
         self.advance()?;
-        Ok(Test::Search { place, needle: self.string()?, negated })
+        Ok(Test::Search { kind, needle: self.string()?, negated })
     }
 
     fn unary(&mut self) -> Parsed<Expr> {
@@ -163,7 +164,7 @@ impl<'a> Parser<'a> {
         };
         if self.nesting == MAX_NESTING {
             let cause = format!("the nesting is deeper than the limit of {MAX_NESTING}");
-            return Err(Fault::new(self.next.offset, cause));
+            return Err(SyntaxError::new(self.next.offset, cause));
         }
         self.advance()?;
         let start = self.next.offset;
@@ -221,12 +222,12 @@ impl<'a> Parser<'a> {
         if self.eat(symbol)? { Ok(()) } else { Err(self.expected(&format!("{symbol:?}"))) }
     }
 
-    fn expected(&self, wanted: &str) -> Fault {
+    fn expected(&self, wanted: &str) -> SyntaxError {
         let found = match self.next.kind {
             Kind::End => "the end".to_owned(),
             _ => format!("{:?}", excerpt(self.next.text)),
         };
-        Fault::new(self.next.offset, format!("expected {wanted}, found {found}"))
+        SyntaxError::new(self.next.offset, format!("expected {wanted}, found {found}"))
     }
 }
 
@@ -242,7 +243,8 @@ fn tested(subject: Expr, test: Test) -> Expr {
 }
 
 fn integer(token: Token<'_>) -> Parsed<Number> {
-    let too_large = |_| Fault::new(token.offset, format!("the largest integer is {}", i64::MAX));
+    let too_large =
+        |_| SyntaxError::new(token.offset, format!("the largest integer is {}", i64::MAX));
     let value: i64 = token.text.trim_end_matches(['l', 'L']).parse().map_err(too_large)?;
     Ok(i32::try_from(value).map_or(Number::Long(value), Number::Int))
 }
@@ -255,13 +257,13 @@ fn float(token: Token<'_>) -> Parsed<Number> {
         Ok(value) if value.is_finite() => return Ok(Number::Double(value)),
         _ => "this number is too large for a double",
     };
-    Err(Fault::new(token.offset, cause))
+    Err(SyntaxError::new(token.offset, cause))
 }
 
 fn condition(expr: Expr, at: usize) -> Parsed<Expr> {
     match expr {
         Expr::Number(_) | Expr::Text(_) | Expr::Minus(_) => {
-            Err(Fault::new(at, "expected a condition, found a plain value"))
+            Err(SyntaxError::new(at, "expected a condition, found a plain value"))
         }
         _ => Ok(expr),
     }
@@ -270,17 +272,20 @@ fn condition(expr: Expr, at: usize) -> Parsed<Expr> {
 fn check_orderable(operand: &Expr, at: usize) -> Parsed<()> {
     match operand {
         Expr::Number(_) | Expr::Property(_) | Expr::Minus(_) => Ok(()),
-        _ => Err(Fault::new(at, "<, <=, >, >= and BETWEEN compare only numbers and properties")),
+        _ => Err(SyntaxError::new(
+            at,
+            "<, <=, >, >= and BETWEEN compare only numbers and properties",
+        )),
     }
 }
 
 fn check_equatable(left: &Expr, right: &Expr, at: usize) -> Parsed<()> {
     match (left, right) {
         (Expr::Truth(None), _) | (_, Expr::Truth(None)) => {
-            Err(Fault::new(at, "NULL cannot be compared; write IS NULL or IS NOT NULL"))
+            Err(SyntaxError::new(at, "NULL cannot be compared; write IS NULL or IS NOT NULL"))
         }
         (Expr::Truth(_), Expr::Number(_) | Expr::Text(_)) => {
-            Err(Fault::new(at, "TRUE and FALSE cannot be compared with a number or a string"))
+            Err(SyntaxError::new(at, "TRUE and FALSE cannot be compared with a number or a string"))
         }
         _ => Ok(()),
     }

@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 
-use crate::filter::java_trim;
+use crate::filter::java::java_trim;
 
-/// What a part of an expression comes to. Properties are always text or null.
+/// The value of a part of an expression. Properties are always text or null.
 #[derive(Clone, Copy)]
 pub(super) enum Value<'a> {
     Null,

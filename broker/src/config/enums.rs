@@ -1,8 +1,4 @@
-//! The types of settings that are more than a number or a text.
-
-use std::fmt;
-
-use serde::Deserialize;
+//! The settings that are one of a few words.
 
 use crate::model::words::words;
 
@@ -31,11 +27,11 @@ words!(RequestMode { Pull = "PULL", Pop = "POP" });
 /// Which connections the remoting ports take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TlsMode {
-    /// Plain ones alone.
+    /// Only plain connections.
     Disabled,
     /// Both kinds.
     Permissive,
-    /// TLS alone.
+    /// Only TLS connections.
     Enforcing,
 }
 
@@ -46,26 +42,10 @@ words!(TlsMode { Disabled = "disabled", Permissive = "permissive", Enforcing = "
 pub enum ClientAuth {
     /// It is not asked for one.
     None,
-    /// It may.
+    /// It may present one.
     Optional,
-    /// It must.
+    /// It must present one.
     Require,
 }
 
 words!(ClientAuth { None = "none", Optional = "optional", Require = "require" });
-
-/// A user who may sign requests. `Debug` hides the password.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Credentials {
-    /// What clients call the access key.
-    pub username: String,
-    /// What clients call the secret key.
-    pub password: String,
-}
-
-impl fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Credentials").field("username", &self.username).finish_non_exhaustive()
-    }
-}

@@ -1,6 +1,6 @@
-//! Keys that are not in the table. Most are passed over with a reason, so that a production
-//! `broker.conf` works as it is. One that asks for a protection is refused: starting without it
-//! would leave a door open that its owner believes shut.
+//! Keys that graymq does not support. Most are ignored with a warning, so that a production
+//! `broker.conf` works unchanged. A key that turns on a security feature is refused, because its
+//! user would otherwise believe that the broker is protected.
 
 use super::error::ConfigError;
 use super::keys::{Change, KEYS, Key};
@@ -8,31 +8,35 @@ use crate::model::excerpt;
 use crate::model::words::fold;
 
 /// A security key of Apache's that graymq cannot honour.
-struct Guard {
+struct SecurityKey {
     key: &'static str,
     feature: &'static str,
     /// Whether a value, which is not empty, asks for nothing that graymq lacks.
     harmless: fn(&str) -> bool,
 }
 
-const fn guard(key: &'static str, feature: &'static str, harmless: fn(&str) -> bool) -> Guard {
-    Guard { key, feature, harmless }
+const fn security_key(
+    key: &'static str,
+    feature: &'static str,
+    harmless: fn(&str) -> bool,
+) -> SecurityKey {
+    SecurityKey { key, feature, harmless }
 }
 
-const GUARDS: &[Guard] = &[
-    guard("authorizationEnabled", "RocketMQ 5's authorization", is_false),
-    guard("migrateAuthFromV1Enabled", "the migration of ACL accounts", is_false),
-    guard("authenticationProvider", "a custom authentication class", is_apaches_class),
-    guard("authenticationStrategy", "a custom authentication class", is_apaches_class),
-    guard("authenticationWhitelist", "exemptions from authentication", |_| false),
-    guard("configBlackList", "a ban on changing keys", bans_no_changeable_key),
-    guard("enableAllTopicList", "hidden topic lists", is_true),
-    guard("enableTopicList", "hidden topic lists", is_true),
-    guard("tls.enable", "TLS to name servers by another key than useTLS", is_false),
-    guard("tls.client.keyPassword", "an encrypted private key", |_| false),
-    guard("tls.server.keyPassword", "an encrypted private key", |_| false),
-    guard("tls.config.file", "TLS keys from a second file", |_| false),
-    guard("rocketmq.acl.plain.file", "accounts from a file other than aclPath", |_| false),
+const SECURITY_KEYS: &[SecurityKey] = &[
+    security_key("authorizationEnabled", "RocketMQ 5's authorization", is_false),
+    security_key("migrateAuthFromV1Enabled", "the migration of ACL accounts", is_false),
+    security_key("authenticationProvider", "a custom authentication class", is_apaches_class),
+    security_key("authenticationStrategy", "a custom authentication class", is_apaches_class),
+    security_key("authenticationWhitelist", "exemptions from authentication", |_| false),
+    security_key("configBlackList", "a ban on changing keys", bans_no_changeable_key),
+    security_key("enableAllTopicList", "hidden topic lists", is_true),
+    security_key("enableTopicList", "hidden topic lists", is_true),
+    security_key("tls.enable", "TLS to name servers by another key than useTLS", is_false),
+    security_key("tls.client.keyPassword", "an encrypted private key", |_| false),
+    security_key("tls.server.keyPassword", "an encrypted private key", |_| false),
+    security_key("tls.config.file", "TLS keys from a second file", |_| false),
+    security_key("rocketmq.acl.plain.file", "accounts from a file other than aclPath", |_| false),
 ];
 
 fn is_true(value: &str) -> bool {
@@ -51,8 +55,9 @@ fn bans_no_changeable_key(list: &str) -> bool {
     list.split([';', ',']).filter_map(Key::find).all(|key| key.change == Change::AtStart)
 }
 
-/// Why Apache's common keys mean nothing here. Names are folded, and `*` stands for any start or end.
-const DEAD: &[(&str, &str)] = &[
+/// Why common keys of Apache's have no effect here. Names are written as `fold` gives them, and `*`
+/// matches any start or end.
+const IGNORED_KEYS: &[(&str, &str)] = &[
     (
         "graymq does not replicate",
         "brokerrole brokerip2 halistenport hamasteraddress hasendheartbeatinterval *dleger* \
@@ -86,21 +91,21 @@ const DEAD: &[(&str, &str)] = &[
     ),
 ];
 
-/// The sentence that says why `key` has no effect, or its refusal. It never holds the value, which
-/// may be a secret under a misspelt name.
-pub(super) fn pass_over(key: &str, value: &str) -> Result<String, ConfigError> {
+/// Returns the warning for an ignored key, or refuses the key. Neither contains the value, which
+/// may be a secret under a misspelt key.
+pub(super) fn ignore_or_refuse(key: &str, value: &str) -> Result<String, ConfigError> {
     let folded = fold(key);
-    let why = if let Some(guard) = find_guard(&folded) {
-        if !value.is_empty() && !(guard.harmless)(value) {
+    let why = if let Some(security_key) = find_security_key(&folded) {
+        if !value.is_empty() && !(security_key.harmless)(value) {
             return Err(ConfigError::UnsupportedSecurity {
-                key: guard.key,
-                feature: guard.feature,
+                key: security_key.key,
+                feature: security_key.feature,
             });
         }
         "with this value it changes nothing".to_owned()
-    } else if let Some(why) = why_dead(&folded) {
+    } else if let Some(why) = why_ignored(&folded) {
         why.to_owned()
-    } else if let Some(meant) = near_miss(&folded) {
+    } else if let Some(meant) = similar_key(&folded) {
         format!("there is no such key; did you mean {meant}?")
     } else {
         "graymq has no such key".to_owned()
@@ -109,25 +114,25 @@ pub(super) fn pass_over(key: &str, value: &str) -> Result<String, ConfigError> {
 }
 
 /// Whether `key` would do something, or be refused, if it were set.
-pub(super) fn matters(key: &str) -> bool {
-    Key::find(key).is_some() || find_guard(&fold(key)).is_some()
+pub(super) fn has_effect(key: &str) -> bool {
+    Key::find(key).is_some() || find_security_key(&fold(key)).is_some()
 }
 
-fn find_guard(folded: &str) -> Option<&'static Guard> {
-    GUARDS.iter().find(|guard| guard.key.eq_ignore_ascii_case(folded))
+fn find_security_key(folded: &str) -> Option<&'static SecurityKey> {
+    SECURITY_KEYS.iter().find(|security_key| security_key.key.eq_ignore_ascii_case(folded))
 }
 
-fn why_dead(folded: &str) -> Option<&'static str> {
+fn why_ignored(folded: &str) -> Option<&'static str> {
     let fits = |pattern: &str| match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
         (Some(_), Some(_)) => folded.contains(pattern.trim_matches('*')),
         (Some(end), None) => folded.ends_with(end),
         (None, Some(start)) => folded.starts_with(start),
         (None, None) => folded == pattern,
     };
-    DEAD.iter().find(|(_, patterns)| patterns.split(' ').any(fits)).map(|(why, _)| *why)
+    IGNORED_KEYS.iter().find(|(_, patterns)| patterns.split(' ').any(fits)).map(|(why, _)| *why)
 }
 
-fn near_miss(folded: &str) -> Option<&'static str> {
+fn similar_key(folded: &str) -> Option<&'static str> {
     const MAX_EDITS: usize = 2;
     KEYS.iter()
         .map(|key| key.name)

@@ -1,4 +1,4 @@
-//! The written forms of values: how each is read from text, checked, and written back.
+//! The types of values: how each is parsed, checked and shown.
 
 use std::fmt::Display;
 use std::net::IpAddr;
@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::values::Credentials;
+use super::credentials::Credentials;
 use crate::model::{HIDDEN, excerpt};
 
 /// A century: longer than any useful span, and safe to add to a clock's reading.
@@ -16,7 +16,7 @@ const MAX_NAME_BYTES: usize = 255;
 const MAX_LIST_ITEMS: usize = 1024;
 
 /// One way of writing a `T`. What `show` writes, `parse` reads back, unless it is a secret.
-pub(super) trait Form<T> {
+pub(super) trait ValueType<T> {
     /// Reads trimmed text. An error says what was expected.
     fn parse(&self, text: &str) -> Result<T, String>;
     fn show(&self, value: &T) -> String;
@@ -27,9 +27,9 @@ fn expected(what: impl Display, text: &str) -> String {
 }
 
 /// `true` or `false`. Apache takes any other word for `false`, which would hide a mistake.
-pub(super) struct Switch;
+pub(super) struct Boolean;
 
-impl Form<bool> for Switch {
+impl ValueType<bool> for Boolean {
     fn parse(&self, text: &str) -> Result<bool, String> {
         text.to_ascii_lowercase().parse().map_err(|_| expected("true or false", text))
     }
@@ -40,9 +40,9 @@ impl Form<bool> for Switch {
 }
 
 /// A whole number in a range.
-pub(super) struct Whole<T>(pub(super) RangeInclusive<T>);
+pub(super) struct Integer<T>(pub(super) RangeInclusive<T>);
 
-impl<T: FromStr + Display + PartialOrd> Form<T> for Whole<T> {
+impl<T: FromStr + Display + PartialOrd> ValueType<T> for Integer<T> {
     fn parse(&self, text: &str) -> Result<T, String> {
         text.parse().ok().filter(|number| self.0.contains(number)).ok_or_else(|| {
             expected(
@@ -61,11 +61,11 @@ impl<T: FromStr + Display + PartialOrd> Form<T> for Whole<T> {
 /// that an existing file still starts the broker.
 pub(super) struct Capped<T>(pub(super) RangeInclusive<T>);
 
-impl<T: FromStr + Display + Ord + Copy> Form<T> for Capped<T> {
+impl<T: FromStr + Display + Ord + Copy> ValueType<T> for Capped<T> {
     fn parse(&self, text: &str) -> Result<T, String> {
         match text.parse() {
             Ok(number) if *self.0.end() < number => Ok(*self.0.end()),
-            _ => Whole(self.0.clone()).parse(text),
+            _ => Integer(self.0.clone()).parse(text),
         }
     }
 
@@ -74,13 +74,13 @@ impl<T: FromStr + Display + Ord + Copy> Form<T> for Capped<T> {
     }
 }
 
-/// A broker's id. Apache's controller-mode files say -1 and leave it to an election, which a broker
-/// without replicas always wins.
+/// A broker's id. In Apache's controller mode it is -1, and an election decides. A broker without
+/// replicas is always the master, so -1 is read as 0.
 pub(super) struct BrokerId;
 
-impl Form<u64> for BrokerId {
+impl ValueType<u64> for BrokerId {
     fn parse(&self, text: &str) -> Result<u64, String> {
-        Whole(-1..=i64::MAX).parse(text).map(|id| u64::try_from(id).unwrap_or(0))
+        Integer(-1..=i64::MAX).parse(text).map(|id| u64::try_from(id).unwrap_or(0))
     }
 
     fn show(&self, value: &u64) -> String {
@@ -89,29 +89,29 @@ impl Form<u64> for BrokerId {
 }
 
 /// A time, as a bare number of the key's own unit.
-pub(super) struct Span {
+pub(super) struct TimeSpan {
     unit: &'static str,
     unit_millis: u64,
-    least: u64,
+    min: u64,
 }
 
-impl Span {
-    pub(super) fn millis(least: u64) -> Span {
-        Span { unit: "milliseconds", unit_millis: 1, least }
+impl TimeSpan {
+    pub(super) fn millis(min: u64) -> TimeSpan {
+        TimeSpan { unit: "milliseconds", unit_millis: 1, min }
     }
 
-    pub(super) fn seconds(least: u64) -> Span {
-        Span { unit: "seconds", unit_millis: 1000, least }
+    pub(super) fn seconds(min: u64) -> TimeSpan {
+        TimeSpan { unit: "seconds", unit_millis: 1000, min }
     }
 
-    pub(super) fn hours(least: u64) -> Span {
-        Span { unit: "hours", unit_millis: 3_600_000, least }
+    pub(super) fn hours(min: u64) -> TimeSpan {
+        TimeSpan { unit: "hours", unit_millis: 3_600_000, min }
     }
 }
 
-impl Form<Duration> for Span {
+impl ValueType<Duration> for TimeSpan {
     fn parse(&self, text: &str) -> Result<Duration, String> {
-        let count = Whole(self.least..=MAX_SPAN_SECONDS * 1000 / self.unit_millis)
+        let count = Integer(self.min..=MAX_SPAN_SECONDS * 1000 / self.unit_millis)
             .parse(text)
             .map_err(|cause| format!("{cause} (the unit is {})", self.unit))?;
         Ok(Duration::from_millis(count * self.unit_millis))
@@ -125,7 +125,7 @@ impl Form<Duration> for Span {
 /// One of an enum's words.
 pub(super) struct Word;
 
-impl<T: FromStr<Err = String> + Display> Form<T> for Word {
+impl<T: FromStr<Err = String> + Display> ValueType<T> for Word {
     fn parse(&self, text: &str) -> Result<T, String> {
         text.parse()
     }
@@ -136,16 +136,16 @@ impl<T: FromStr<Err = String> + Display> Form<T> for Word {
 }
 
 /// Whether a character can be logged as it is, and was not lost when its file was decoded.
-fn is_legible(character: char) -> bool {
+fn is_printable(character: char) -> bool {
     !character.is_control() && character != char::REPLACEMENT_CHARACTER
 }
 
 /// A name. It has no spaces, since clients split POP handles, which hold the broker's name, on them.
 pub(super) struct Name;
 
-impl Form<String> for Name {
+impl ValueType<String> for Name {
     fn parse(&self, text: &str) -> Result<String, String> {
-        let plain = text.chars().all(|c| is_legible(c) && !c.is_whitespace());
+        let plain = text.chars().all(|c| is_printable(c) && !c.is_whitespace());
         if plain && (1..=MAX_NAME_BYTES).contains(&text.len()) {
             return Ok(text.to_owned());
         }
@@ -158,11 +158,11 @@ impl Form<String> for Name {
 }
 
 /// A path, kept as written.
-pub(super) struct Folder;
+pub(super) struct FilePath;
 
-impl Form<PathBuf> for Folder {
+impl ValueType<PathBuf> for FilePath {
     fn parse(&self, text: &str) -> Result<PathBuf, String> {
-        if text.chars().all(is_legible) {
+        if text.chars().all(is_printable) {
             return Ok(text.into());
         }
         Err(expected("a path of printable characters (in TOML, put it in 'single quotes')", text))
@@ -176,7 +176,7 @@ impl Form<PathBuf> for Folder {
 /// An IPv4 or IPv6 address.
 pub(super) struct Address;
 
-impl Form<IpAddr> for Address {
+impl ValueType<IpAddr> for Address {
     fn parse(&self, text: &str) -> Result<IpAddr, String> {
         let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
         bare.parse().map_err(|_| expected("an IP address such as 127.0.0.1", text))
@@ -190,7 +190,7 @@ impl Form<IpAddr> for Address {
 /// A host name or an IP address. It is not looked up: it may resolve only where the clients are.
 pub(super) struct Host;
 
-impl Form<String> for Host {
+impl ValueType<String> for Host {
     fn parse(&self, text: &str) -> Result<String, String> {
         let is_name = text.len() <= MAX_NAME_BYTES
             && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
@@ -209,11 +209,11 @@ impl Form<String> for Host {
 /// `HOST:PORT`.
 pub(super) struct HostAndPort;
 
-impl Form<String> for HostAndPort {
+impl ValueType<String> for HostAndPort {
     fn parse(&self, text: &str) -> Result<String, String> {
         text.rsplit_once(':')
             .filter(|(host, port)| {
-                Host.parse(host).is_ok() && Whole(1..=u16::MAX).parse(port).is_ok()
+                Host.parse(host).is_ok() && Integer(1..=u16::MAX).parse(port).is_ok()
             })
             .map(|_| text.to_owned())
             .ok_or_else(|| expected("HOST:PORT, such as 127.0.0.1:9876", text))
@@ -227,9 +227,9 @@ impl Form<String> for HostAndPort {
 /// A name and a password, as JSON. Neither an error nor `show` repeats any of it.
 pub(super) struct User;
 
-impl Form<Credentials> for User {
+impl ValueType<Credentials> for User {
     fn parse(&self, text: &str) -> Result<Credentials, String> {
-        let usable = |part: &str| !part.is_empty() && part.chars().all(is_legible);
+        let usable = |part: &str| !part.is_empty() && part.chars().all(is_printable);
         serde_json::from_str::<Credentials>(text)
             .ok()
             .filter(|user| usable(&user.username) && usable(&user.password))
@@ -244,7 +244,7 @@ impl Form<Credentials> for User {
 /// A value that may be left empty.
 pub(super) struct Optional<F>(pub(super) F);
 
-impl<T, F: Form<T>> Form<Option<T>> for Optional<F> {
+impl<T, F: ValueType<T>> ValueType<Option<T>> for Optional<F> {
     fn parse(&self, text: &str) -> Result<Option<T>, String> {
         if text.is_empty() { Ok(None) } else { self.0.parse(text).map(Some) }
     }
@@ -254,10 +254,10 @@ impl<T, F: Form<T>> Form<Option<T>> for Optional<F> {
     }
 }
 
-/// Items parted by commas, semicolons or spaces, and shown with the separator that Apache expects.
+/// Items separated by commas, semicolons or spaces, and shown with the separator that Apache expects.
 pub(super) struct List<F>(pub(super) F, pub(super) &'static str);
 
-impl<T, F: Form<T>> Form<Vec<T>> for List<F> {
+impl<T, F: ValueType<T>> ValueType<Vec<T>> for List<F> {
     fn parse(&self, text: &str) -> Result<Vec<T>, String> {
         let is_separator = |c: char| c.is_whitespace() || matches!(c, ',' | ';' | '，' | '；');
         let items = text.split(is_separator).filter(|item| !item.is_empty());
@@ -275,7 +275,7 @@ impl<T, F: Form<T>> Form<Vec<T>> for List<F> {
 /// One or more delays, such as `1s 5m 2h 1d`.
 pub(super) struct DelayLevels;
 
-impl Form<Vec<Duration>> for DelayLevels {
+impl ValueType<Vec<Duration>> for DelayLevels {
     fn parse(&self, text: &str) -> Result<Vec<Duration>, String> {
         let levels = List(Delay, " ").parse(text)?;
         if levels.is_empty() { Err(expected("at least one delay", text)) } else { Ok(levels) }
@@ -290,11 +290,11 @@ struct Delay;
 
 const DELAY_UNIT_SECONDS: [(char, u64); 4] = [('d', 86_400), ('h', 3600), ('m', 60), ('s', 1)];
 
-impl Form<Duration> for Delay {
+impl ValueType<Duration> for Delay {
     fn parse(&self, text: &str) -> Result<Duration, String> {
         let in_unit = |(unit, seconds): (char, u64)| {
             let count = text.strip_suffix([unit, unit.to_ascii_uppercase()])?;
-            Some(Whole(0..=MAX_SPAN_SECONDS / seconds).parse(count).ok()? * seconds)
+            Some(Integer(0..=MAX_SPAN_SECONDS / seconds).parse(count).ok()? * seconds)
         };
         let seconds = DELAY_UNIT_SECONDS.into_iter().find_map(in_unit);
         seconds
