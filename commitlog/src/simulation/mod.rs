@@ -3,20 +3,17 @@
 //! The store works on real files, which stand for the system's cache. The simulated disk never syncs
 //! them: it keeps a copy of what each sync would have made durable.
 
-mod snapshot;
+mod durable;
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 
-pub use self::snapshot::Snapshot;
+use self::durable::{Durable, Files, name_of};
 use crate::disk::Disk;
 use crate::error::Error;
 use crate::folder::SUBFOLDER;
@@ -26,7 +23,6 @@ use crate::recovery::Recovery;
 use crate::store::Store;
 
 type Watcher = Arc<dyn Fn(Snapshot) + Send + Sync>;
-type Files = BTreeMap<OsString, Bytes>;
 
 /// The disk under one store's folder.
 pub struct SimulatedDisk {
@@ -40,17 +36,6 @@ struct State {
     capacity: Option<u64>,
     failing: bool,
     watcher: Option<Watcher>,
-}
-
-/// What syncs have made certain.
-#[derive(Clone, Default)]
-struct Durable {
-    /// The contents of each file when it was last synced.
-    contents: Files,
-    /// The files that were there when the folder was last synced, and still are.
-    names: Vec<OsString>,
-    /// The files that were there then and have been removed since, which a power cut may undo.
-    removed: Files,
 }
 
 impl SimulatedDisk {
@@ -117,10 +102,6 @@ pub fn do_background_work(store: &Store) -> Result<(), Error> {
     maintenance::shorten_tail(&store.shared)
 }
 
-fn name_of(path: &Path) -> OsString {
-    path.file_name().unwrap_or_default().to_owned()
-}
-
 impl Disk for SimulatedDisk {
     fn allocate(&self, _: &Path, file: &File, len: u64) -> io::Result<()> {
         let missing = len.saturating_sub(file.metadata()?.len());
@@ -166,15 +147,33 @@ impl Disk for SimulatedDisk {
     }
 }
 
-impl Durable {
-    /// Notes that the name `path` is about to go, and returns what had been synced under it.
-    fn remove_name(&mut self, path: &Path) -> io::Result<Option<Bytes>> {
-        let name = name_of(path);
-        let cached = fs::read(path)?;
-        if self.names.contains(&name) {
-            self.names.retain(|listed| *listed != name);
-            self.removed.insert(name.clone(), cached.into());
-        }
-        Ok(self.contents.remove(&name))
+/// A store's files at one moment, as they are in the cache and as far as they are durable.
+#[derive(Clone)]
+pub struct Snapshot {
+    cached: Files,
+    durable: Durable,
+}
+
+impl Snapshot {
+    /// Fills the new `folder` as a kill would leave it: whole, but no more durable than it was.
+    pub fn kill(&self, folder: &Path) -> io::Result<Arc<SimulatedDisk>> {
+        restore(folder, &self.cached, self.durable.clone())
     }
+
+    /// Fills the new `folder` as a power cut might leave it. Of all that was not synced, `seed`
+    /// chooses which sectors, lengths, new names and removals reached the disk, in no order.
+    pub fn cut_power(&self, folder: &Path, seed: u64) -> io::Result<Arc<SimulatedDisk>> {
+        let files = self.durable.after_power_cut(&self.cached, seed);
+        let names = files.keys().cloned().collect();
+        restore(folder, &files, Durable { contents: files.clone(), names, removed: Files::new() })
+    }
+}
+
+fn restore(folder: &Path, files: &Files, durable: Durable) -> io::Result<Arc<SimulatedDisk>> {
+    let log = folder.join(SUBFOLDER);
+    fs::create_dir_all(&log)?;
+    files.iter().try_for_each(|(name, contents)| fs::write(log.join(name), contents))?;
+    let disk = SimulatedDisk::new(folder);
+    disk.state.lock().durable = durable;
+    Ok(disk)
 }

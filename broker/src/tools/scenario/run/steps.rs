@@ -241,12 +241,9 @@ async fn end(runner: &mut Runner<'_>, name: &Name, cleanly: bool) -> Result<(), 
     let count =
         |members: Vec<ClientId>| members.iter().filter(|member| leaving.contains(member)).count();
     let staying = count(members(runner, group)).saturating_sub(leaving.len());
-    for built_in in runner
-        .consumers
-        .built_in
-        .extract_if(.., |built_in| built_in.name == name)
-        .collect::<Vec<_>>()
-    {
+    let ending: Vec<_> =
+        runner.consumers.built_in.extract_if(.., |built_in| built_in.name == name).collect();
+    for built_in in ending {
         if cleanly {
             built_in.consumer.stop().await?;
         }
