@@ -44,7 +44,7 @@ pub struct Label(pub [u64; 2]);
 /// A consume queue's entry for one record: enough to filter it and to find it.
 ///
 /// An offset whose record was lost to damage keeps an entry, of size 0 and with no tag or label,
-/// so that the loss is seen: reading it gives [`Error::Damaged`].
+/// so that the loss is seen: reading it gives [`Error::Damaged`](crate::Error::Damaged).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry {
     /// Its place in the queue.

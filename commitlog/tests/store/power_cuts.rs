@@ -247,3 +247,32 @@ fn a_manifest_that_a_kill_left_unsynced_is_not_relied_on() {
         }
     }
 }
+
+#[test]
+fn a_checkpoint_during_appends_counts_no_record_that_a_power_cut_loses() {
+    let options = Options { segment_bytes: 1 << 20, ..small() };
+    for seed in seed()..seed() + 8 {
+        println!("seed {seed}");
+        let (original, cut) = (folder(), folder());
+        let disk = SimulatedDisk::new(original.path());
+        let (store, _) = disk.open(options).unwrap();
+        // Many queues make the copy long, so that appends happen during it.
+        let queues: Vec<_> = (0..2000).map(|id| store.queue("A", id).unwrap()).collect();
+        let last = queues.last().unwrap();
+        put(&store, last, 0, b"durable");
+        store.flush().unwrap();
+        std::thread::scope(|scope| {
+            // Deleting a topic makes a checkpoint.
+            let checkpoint = scope.spawn(|| store.delete_topic("B").unwrap());
+            while !checkpoint.is_finished() && last.bounds().end.0 < 5000 {
+                put(&store, last, 0, b"racing");
+            }
+        });
+        let disk = disk.snapshot().unwrap().cut_power(cut.path(), seed).unwrap();
+        let (store, recovery) = disk.open(options).unwrap();
+        let found = bodies(&store, &store.queue("A", last.id()).unwrap());
+        assert_eq!(found[0].as_deref(), Some(&b"durable"[..]));
+        // A power cut may leave holes between records, but the queue must not end with one.
+        assert!(found.last().unwrap().is_some(), "{recovery}");
+    }
+}
