@@ -20,6 +20,9 @@ const GIB: u64 = 1024 * MIB;
 /// A message must fit in a 16 MiB frame along with its properties and a header.
 const MAX_BODY_BYTES: usize = (16 * MIB - 128 * KIB) as usize;
 
+/// The most messages in one reply to a pull.
+const MAX_TRANSFER_COUNT: usize = 65_536;
+
 /// The most queues in one topic.
 pub(crate) const MAX_QUEUES: u32 = 1024;
 
@@ -106,6 +109,15 @@ settings! {
     /// The largest body or batch, in bytes.
     "maxMessageSize", AnyTime, Capped(1..=MAX_BODY_BYTES)
         => max_message_size: usize = 4 * MIB as usize;
+    /// The most messages in one reply to a pull.
+    "maxTransferCountOnMessageInMemory", AnyTime, Capped(1..=MAX_TRANSFER_COUNT)
+        => max_transfer_count: usize = 32;
+    /// The most bytes of messages in one reply to a pull. The first message may be larger.
+    "maxTransferBytesOnMessageInMemory", AnyTime, Capped(1..=MAX_BODY_BYTES as u64)
+        => max_transfer_bytes: u64 = 256 * KIB;
+    /// The memory that all connections together may use for requests and replies, in bytes.
+    "maxConnectionMemoryBytes", AtStart, Integer(64 * MIB as usize..=usize::MAX)
+        => max_connection_memory_bytes: usize = 512 * MIB as usize;
 
     /// The size of one segment of the commit log, in bytes.
     "mappedFileSizeCommitLog", AtStart, Capped(4 * KIB..=GIB)
