@@ -1,10 +1,10 @@
 //! Why a change to the policy is refused. A refused change leaves the policy as it was.
 
-use crate::model::TopicName;
+use crate::model::{TopicName, hide_secrets};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum PolicyError {
-    #[error("no stored flag matches {0}")]
+    #[error("no stored flag matches {}", hide_secrets(.0))]
     NoSuchFlag(String),
     #[error("this needs a lane other than normal")]
     NormalLane,

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::Path;
 
+use super::input::{Body, NoInput, Path};
 use super::problem::Outcome;
 use super::{State, api};
 use crate::admin::Partial;
@@ -16,37 +16,37 @@ use crate::model::GroupName;
 pub(super) async fn wait(
     operator: State,
     Path(group): Path<GroupName>,
-    Json(api::Wait { until, lane, timeout_seconds }): Json<api::Wait>,
+    Body(api::Wait { until, lane, timeout_seconds }): Body<api::Wait>,
 ) -> Outcome<api::Done> {
     let timeout = Duration::from_secs(timeout_seconds.unwrap_or(api::DEFAULT_WAIT_SECONDS));
     operator.run(Wait { awaited: Awaited { group, lane, goal: until }, timeout }).await?;
     Ok(Json(api::Done {}))
 }
 
-pub(super) async fn faults(operator: State) -> Outcome<api::Faults> {
+pub(super) async fn faults(operator: State, _: NoInput) -> Outcome<api::Faults> {
     Ok(Json(operator.run(ListFaults).await?))
 }
 
-pub(super) async fn add_fault(operator: State, Json(fault): Json<Fault>) -> Outcome<api::Faults> {
+pub(super) async fn add_fault(operator: State, Body(fault): Body<Fault>) -> Outcome<api::Faults> {
     Ok(Json(operator.run(AddFault(fault)).await?))
 }
 
-pub(super) async fn clear_faults(operator: State) -> Outcome<api::Faults> {
+pub(super) async fn clear_faults(operator: State, _: NoInput) -> Outcome<api::Faults> {
     Ok(Json(operator.run(ClearFaults).await?))
 }
 
-pub(super) async fn timers(operator: State) -> Outcome<Partial<Timers>> {
+pub(super) async fn timers(operator: State, _: NoInput) -> Outcome<Partial<Timers>> {
     Ok(Json(operator.run(ListTimers).await?))
 }
 
 pub(super) async fn advance_clock(
     operator: State,
-    Json(by): Json<api::Advance>,
+    Body(by): Body<api::Advance>,
 ) -> Outcome<api::Clock> {
     Ok(Json(operator.run(AdvanceClock(Duration::from_millis(by.millis))).await?))
 }
 
-pub(super) async fn reset(operator: State) -> Outcome<api::Done> {
+pub(super) async fn reset(operator: State, _: NoInput) -> Outcome<api::Done> {
     operator.run(Reset).await?;
     Ok(Json(api::Done {}))
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::Path;
 
+use super::input::{Body, NoInput, Path};
 use super::problem::Outcome;
 use super::{State, api};
 use crate::admin::Partial;
@@ -14,24 +14,26 @@ use crate::core::{PromoteOptions, PromotionReport};
 use crate::group::{GroupStatus, RollbackReport};
 use crate::model::{GroupName, Lane, TopicName};
 
-pub(super) async fn list(operator: State) -> Outcome<Partial<api::Groups>> {
+pub(super) async fn list(operator: State, _: NoInput) -> Outcome<Partial<api::Groups>> {
     Ok(Json(operator.run(ListGroups).await?))
 }
 
 pub(super) async fn status(
     operator: State,
     Path(group): Path<GroupName>,
+    _: NoInput,
 ) -> Outcome<Partial<GroupStatus>> {
     Ok(Json(operator.run(ShowGroup(group)).await?))
 }
 
-pub(super) async fn doctor(operator: State) -> Outcome<Partial<api::Findings>> {
+pub(super) async fn doctor(operator: State, _: NoInput) -> Outcome<Partial<api::Findings>> {
     Ok(Json(operator.run(Diagnose).await?))
 }
 
 pub(super) async fn explain(
     operator: State,
     Path((group, id)): Path<(GroupName, String)>,
+    _: NoInput,
 ) -> Outcome<Partial<api::Explanations>> {
     Ok(Json(operator.run(Explain { group, id }).await?))
 }
@@ -39,9 +41,8 @@ pub(super) async fn explain(
 pub(super) async fn promote(
     operator: State,
     Path((group, lane)): Path<(GroupName, Lane)>,
-    body: Option<Json<api::Promote>>,
+    Body(api::Promote { client, timeout_seconds, force }): Body<api::Promote>,
 ) -> Outcome<PromotionReport> {
-    let Json(api::Promote { client, timeout_seconds, force }) = body.unwrap_or_default();
     let timeout = Duration::from_secs(timeout_seconds.unwrap_or(api::DEFAULT_PROMOTE_SECONDS));
     let options = PromoteOptions { lane, client, timeout, force };
     Ok(Json(operator.run(Promote { group, options }).await?))
@@ -50,6 +51,7 @@ pub(super) async fn promote(
 pub(super) async fn rollback(
     operator: State,
     Path((group, lane)): Path<(GroupName, Lane)>,
+    _: NoInput,
 ) -> Outcome<RollbackReport> {
     Ok(Json(operator.run(Rollback { group, lane }).await?))
 }
@@ -57,6 +59,7 @@ pub(super) async fn rollback(
 pub(super) async fn abandon(
     operator: State,
     Path((group, topic)): Path<(GroupName, TopicName)>,
+    _: NoInput,
 ) -> Outcome<api::Abandoned> {
     Ok(Json(operator.run(AbandonTopic { group, topic }).await?))
 }

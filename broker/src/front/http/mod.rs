@@ -5,7 +5,9 @@ pub(crate) mod api;
 mod brokers;
 mod console;
 mod controls;
+mod decode;
 mod groups;
+mod input;
 mod messages;
 mod metrics;
 mod policy;
@@ -16,7 +18,6 @@ mod traffic;
 
 use std::sync::Arc;
 
-use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::routing::{delete, get, post, put};
 use axum::{Router, middleware};
@@ -29,9 +30,6 @@ pub(crate) use access::{Access, Token};
 use self::problem::Problem;
 use super::Accepted;
 use crate::admin::AdminTarget;
-
-/// The largest request body: room for the longest SQL92 expression, escaped.
-const MAX_BODY_BYTES: usize = 2 * 1024 * 1024;
 
 type State = axum::extract::State<AdminTarget>;
 
@@ -65,12 +63,7 @@ impl HttpFront {
             .route("/policy", get(policy::show))
             .route("/flags", put(policy::put_flag).delete(policy::delete_flags))
             .route("/switch", put(policy::put_switch))
-            .route(
-                "/topics/{topic}/messages",
-                get(messages::peek)
-                    .post(messages::send)
-                    .layer(DefaultBodyLimit::max(messages::MAX_REQUEST_BYTES)),
-            )
+            .route("/topics/{topic}/messages", get(messages::peek).post(messages::send))
             .route("/groups/{group}/wait", post(controls::wait))
             .route(
                 "/faults",
@@ -94,10 +87,9 @@ impl HttpFront {
             .route("/metrics", metrics::route(operator))
             .merge(console::routes())
             .merge(guarded)
-            .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
             .layer(middleware::map_request(silence::limit_in_body))
             .layer(middleware::from_fn_with_state(access, access::refuse_other_sites))
-            .layer(middleware::map_response(problem::as_json));
+            .layer(middleware::map_response(problem::explain_wrong_method));
         HttpFront(router)
     }
 

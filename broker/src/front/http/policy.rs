@@ -1,8 +1,8 @@
 //! Flags, strict groups, topic rules and the switch.
 
 use axum::Json;
-use axum::extract::{Path, Query};
 
+use super::input::{Body, NoInput, Path, Query};
 use super::problem::Outcome;
 use super::{State, api};
 use crate::admin::Error;
@@ -38,11 +38,11 @@ async fn change(operator: State, change: ChangePolicy) -> Outcome<api::Policy> {
     Ok(Json(api::Policy::from(&operator.run(change).await?)))
 }
 
-pub(super) async fn show(operator: State) -> Outcome<api::Policy> {
+pub(super) async fn show(operator: State, _: NoInput) -> Outcome<api::Policy> {
     Ok(Json(api::Policy::from(&operator.run(ShowPolicy).await?)))
 }
 
-pub(super) async fn put_flag(operator: State, Json(flag): Json<Flag>) -> Outcome<api::Policy> {
+pub(super) async fn put_flag(operator: State, Body(flag): Body<Flag>) -> Outcome<api::Policy> {
     change(operator, ChangePolicy::Flag(flag)).await
 }
 
@@ -56,6 +56,7 @@ pub(super) async fn delete_flags(
 pub(super) async fn put_strict(
     operator: State,
     Path((group, lane)): Path<(GroupName, Lane)>,
+    _: NoInput,
 ) -> Outcome<api::Policy> {
     change(operator, ChangePolicy::Strict { group, lane, on: true }).await
 }
@@ -63,6 +64,7 @@ pub(super) async fn put_strict(
 pub(super) async fn delete_strict(
     operator: State,
     Path((group, lane)): Path<(GroupName, Lane)>,
+    _: NoInput,
 ) -> Outcome<api::Policy> {
     change(operator, ChangePolicy::Strict { group, lane, on: false }).await
 }
@@ -70,7 +72,7 @@ pub(super) async fn delete_strict(
 pub(super) async fn put_rule(
     operator: State,
     Path((topic, lane)): Path<(TopicName, Lane)>,
-    Json(marks): Json<api::Marks>,
+    Body(marks): Body<api::Marks>,
 ) -> Outcome<api::Policy> {
     let rule = match marks {
         api::Marks::Percent(percent) => TopicRule::Percent(percent),
@@ -85,13 +87,14 @@ pub(super) async fn put_rule(
 pub(super) async fn delete_rule(
     operator: State,
     Path((topic, lane)): Path<(TopicName, Lane)>,
+    _: NoInput,
 ) -> Outcome<api::Policy> {
     change(operator, ChangePolicy::Rule { topic, lane, rule: None }).await
 }
 
 pub(super) async fn put_switch(
     operator: State,
-    Json(api::Switch { on }): Json<api::Switch>,
+    Body(api::Switch { on }): Body<api::Switch>,
 ) -> Outcome<api::Policy> {
     change(operator, ChangePolicy::Switch { on }).await
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use axum::Json;
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
 use super::api::ErrorBody;
@@ -42,24 +42,12 @@ impl IntoResponse for Problem {
     }
 }
 
-/// Gives the router's own refusals, such as of a bad name in a path, the form of all others.
-pub(super) async fn as_json(response: Response) -> Response {
-    const MAX_CAUSE_BYTES: usize = 4096;
-
-    let is_json =
-        response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
-    if is_json || !response.status().is_client_error() {
+/// Gives the router's own refusal of a method the form of all others.
+pub(super) async fn explain_wrong_method(response: Response) -> Response {
+    if response.status() != StatusCode::METHOD_NOT_ALLOWED {
         return response;
     }
-    let (head, body) = response.into_parts();
-    let text = axum::body::to_bytes(body, MAX_CAUSE_BYTES).await.unwrap_or_default();
-    let cause = match head.status {
-        StatusCode::PAYLOAD_TOO_LARGE => {
-            format!("the body is over the limit of {} bytes", super::MAX_BODY_BYTES)
-        }
-        status if text.is_empty() => status.to_string(),
-        _ => String::from_utf8_lossy(&text).into_owned(),
-    };
-    let allow = head.headers.get(header::ALLOW).map(|methods| [(header::ALLOW, methods.clone())]);
-    (allow, Problem::new(head.status, cause)).into_response()
+    // The router adds the header after this.
+    let cause = "the route does not take this method; the Allow header lists those that it takes";
+    Problem::new(response.status(), cause).into_response()
 }
