@@ -1,6 +1,6 @@
 //! The figures as Markdown.
 
-use crate::figures::{Figure, Figures, Side, Table, Unit, three_digits};
+use crate::figures::{Figure, Figures, Side, Table, three_digits};
 
 type Column = (&'static str, fn(&Figure) -> Option<String>);
 
@@ -11,7 +11,7 @@ pub fn render(figures: &Figures, machine: &str) -> String {
         (fewest, most) => format!("{fewest} to {most}"),
     };
     let mut text = format!(
-        "Measured on {machine}.\nEach figure is the median of its runs ({rounds}), ± command their range. \
+        "Measured on {machine}.\nEach figure is the median of its runs ({rounds}), ± half their range. \
          Runs that were repeated because a message failed: {}.\n",
         figures.repeated_runs
     );
@@ -26,26 +26,29 @@ pub fn render(figures: &Figures, machine: &str) -> String {
 
 fn render_table(table: Table, rows: &[&Figure]) -> String {
     let title = match table {
-        Table::Wire => "over the wire",
+        Table::Wire => "over the network",
         Table::Store => "the commit log",
         Table::Process => "the process",
         Table::Features => "1 KiB messages on graymq",
         Table::Codec => "the codec",
     };
     let (ours, theirs) = match table {
-        Table::Features => ("with it", "plain"),
+        Table::Features => ("with the feature", "without it"),
         _ => ("graymq", "Apache 5.5.0"),
     };
-    let columns: [Column; 6] = [
+    let columns: [Column; 5] = [
         (title, |figure| Some(figure.row.label.clone())),
         (ours, |figure| value(figure, Side::Graymq)),
         (theirs, |figure| value(figure, Side::Baseline)),
         ("ratio", |figure| {
-            let ratio = figure.ratio_to(Side::Baseline).filter(|_| figure.row.unit != Unit::Cores);
-            Some(format!("**{}**", show_ratio(figure, ratio?)))
+            // A feature changes a figure by less than runs differ, so its ratio would be noise.
+            if figure.row.table == Table::Features {
+                return None;
+            }
+            let ratio = figure.ratio_to(Side::Baseline)?;
+            Some(format!("**{}×**", three_digits(ratio)))
         }),
-        ("ceiling", |figure| value(figure, Side::Ceiling)),
-        ("share of it", |figure| figure.ratio_to(Side::Ceiling).map(percent)),
+        ("raw file writes", |figure| value(figure, Side::Ceiling)),
     ];
     let in_use = |(_, cell): &Column| rows.iter().any(|figure| cell(figure).is_some());
     let columns: Vec<Column> = columns.into_iter().filter(in_use).collect();
@@ -64,13 +67,6 @@ fn value(figure: &Figure, side: Side) -> Option<String> {
     let samples = figure.samples(side);
     let spread = samples.spread().map(|spread| format!(" ±{}", percent(spread)));
     Some(figure.row.unit.show(samples.median()?) + &spread.unwrap_or_default())
-}
-
-fn show_ratio(figure: &Figure, ratio: f64) -> String {
-    match figure.row.table {
-        Table::Features => percent(ratio),
-        _ => format!("{}×", three_digits(ratio)),
-    }
 }
 
 fn percent(share: f64) -> String {
