@@ -17,6 +17,7 @@ pub(super) struct AclFile {
     pub white_list: WhiteList,
     /// Each with its line.
     pub accounts: Vec<(usize, Account)>,
+    pub warnings: Vec<LineError>,
 }
 
 pub(super) fn parse(text: &str) -> Result<AclFile, LineError> {
@@ -29,13 +30,13 @@ pub(super) fn parse(text: &str) -> Result<AclFile, LineError> {
             file.white_list.extend(Field { key: addresses.key, node: Some(pattern) }.white_list()?);
         }
         for node in accounts.items()? {
-            file.accounts.push((node.line, account(node)?));
+            file.accounts.push((node.line, account(node, &mut file.warnings)?));
         }
     }
     Ok(file)
 }
 
-fn account(node: &Node) -> Result<Account, LineError> {
+fn account(node: &Node, warnings: &mut Vec<LineError>) -> Result<Account, LineError> {
     let keys = [
         "accessKey",
         "secretKey",
@@ -55,8 +56,8 @@ fn account(node: &Node) -> Result<Account, LineError> {
             .and_then(|text| if text.is_empty() { Err(missing()) } else { Ok(text) })
     });
 
-    let mut groups = groups.permissions(|name| name.parse::<GroupName>().is_ok())?;
-    let mut topics = topics.permissions(|name| name.parse::<TopicName>().is_ok())?;
+    let mut groups = groups.permissions(|name| name.parse::<GroupName>().is_ok(), warnings)?;
+    let mut topics = topics.permissions(|name| name.parse::<TopicName>().is_ok(), warnings)?;
     for (topic, permission) in topics.extract_if(.., |topic, _| topic.starts_with(RETRY_PREFIX)) {
         groups.insert(topic[RETRY_PREFIX.len()..].to_owned(), permission);
     }
@@ -64,8 +65,8 @@ fn account(node: &Node) -> Result<Account, LineError> {
         credentials: Credentials::new(access_key?, secret_key?),
         is_admin: admin.parse("true or false", boolean)?,
         white_list: addresses.white_list()?,
-        topics: Permissions { named: topics, others: other_topics.parse(PERMISSIONS, permission)? },
-        groups: Permissions { named: groups, others: other_groups.parse(PERMISSIONS, permission)? },
+        topics: Permissions { named: topics, others: other_topics.default_permission(warnings)? },
+        groups: Permissions { named: groups, others: other_groups.default_permission(warnings)? },
     })
 }
 
@@ -122,18 +123,53 @@ impl<'a> Field<'a> {
         )
     }
 
+    fn default_permission(self, warnings: &mut Vec<LineError>) -> Result<Permission, LineError> {
+        let Some(node) = self.node else { return Ok(Permission::default()) };
+        Ok(match node.text(self.key)? {
+            "" => Permission::default(),
+            word => self.permission_or_deny(word, node, warnings),
+        })
+    }
+
     /// If two lines have the same name, the later one counts, as on Apache.
     fn permissions(
         self,
         is_name: fn(&str) -> bool,
+        warnings: &mut Vec<LineError>,
     ) -> Result<BTreeMap<String, Permission>, LineError> {
-        let expected = format!("a whole name, then = and {PERMISSIONS}");
-        let entry = |text: &str| {
-            let (name, granted) = text.split_once('=').filter(|(name, _)| is_name(name.trim()))?;
-            Some(Some((name.trim().to_owned(), permission(granted)?)))
-        };
-        let items = self.items()?.iter().map(|node| Field { node: Some(node), ..self });
-        items.filter_map(|item| item.parse(&expected, entry).transpose()).collect()
+        let mut permissions = BTreeMap::new();
+        for node in self.items()? {
+            let text = node.text(self.key)?;
+            if text.is_empty() {
+                continue;
+            }
+            let Some((name, word)) = text.split_once('=').filter(|(name, _)| is_name(name.trim()))
+            else {
+                return Err(node.error(format!(
+                    "{}: expected a whole name, then = and {PERMISSIONS}",
+                    self.key
+                )));
+            };
+            permissions
+                .insert(name.trim().to_owned(), self.permission_or_deny(word, node, warnings));
+        }
+        Ok(permissions)
+    }
+
+    /// Apache reads a word that it does not know, such as `ALLOW`, as `DENY`.
+    fn permission_or_deny(
+        self,
+        word: &str,
+        node: &Node,
+        warnings: &mut Vec<LineError>,
+    ) -> Permission {
+        permission(word).unwrap_or_else(|| {
+            warnings.push(node.error(format!(
+                "{}: the word grants nothing, as on Apache; expected {PERMISSIONS}",
+                self.key
+            )));
+            Permission::default()
+        })
     }
 }
 

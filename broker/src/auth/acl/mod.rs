@@ -87,6 +87,9 @@ impl Acl {
                 line,
                 cause,
             })?;
+            for (line, warning) in file.warnings {
+                acl.warnings.push(format!("{}, line {line}: {warning}", path.display()));
+            }
             acl.white_list.extend(file.white_list);
             for (line, account) in file.accounts {
                 if acl.accounts.contains_key(account.name()) {

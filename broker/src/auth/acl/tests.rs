@@ -85,7 +85,7 @@ fn a_fault_names_its_line_and_never_a_secret() {
         ("secretKey: hush-hush", "secretKey:", "line 16: the account has no secretKey"),
         ("admin: true", "admin: hush", "line 19: admin: expected true or false"),
         ("admin: true", "accessKey: hush", "line 19: an account has accessKey twice"),
-        ("Audit=PUB", "Audit=hush", "line 13: topicPerms: expected"),
+        ("Audit=PUB", "hush", "line 13: topicPerms: expected"),
         ("Audit=PUB", "Audit*=DENY", "line 13: topicPerms: expected a whole name"),
         ("- Billing=DENY", "Billing=DENY", "line 15: groupPerms must be a list"),
         ("10.1.2.*", "10.1.2.0/24", "line 3: globalWhiteRemoteAddresses: expected"),
@@ -162,5 +162,22 @@ fn address_patterns_match_as_on_apache() {
     assert!(["0.0.0.0", "::1"].iter().all(|address| anywhere.contains(address.parse().unwrap())));
     for wrong in ["10.*.0.1", "10.0.0.9-5", "10.0.0.256", "10.*", "::-5", "localhost", "1.2.3.4,"] {
         assert!(WhiteList::parse(wrong).is_none(), "{wrong}");
+    }
+}
+
+#[test]
+fn a_word_that_is_no_permission_grants_nothing_and_warns() {
+    let text = CLEAN
+        .replace("TopicPerm: DENY", "TopicPerm: PUB")
+        .replace("GroupPerm: SUB", "GroupPerm: ALLOW")
+        .replace("Audit=PUB", "Audit=PUB|hush");
+    let acl = load(text).unwrap();
+    assert_eq!(
+        acl.summary()[2],
+        "account shop: topics Audit=DENY Orders=PUB|SUB *=PUB; groups Billing=DENY *=DENY"
+    );
+    let warnings = acl.warnings.join("\n");
+    for expected in ["line 10: defaultGroupPerm: the word grants nothing", "line 13: topicPerms"] {
+        assert!(warnings.contains(expected) && !warnings.contains("hush"), "{warnings}");
     }
 }
