@@ -12,6 +12,7 @@
     <module>../../../remoting/java</module>
     <module>harness</module>
     <module>client4</module>
+    <module>client493</module>
     <module>client5</module>
     <module>spring</module>
     <module>benchmark</module>

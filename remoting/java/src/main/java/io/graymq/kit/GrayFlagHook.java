@@ -62,11 +62,21 @@ public final class GrayFlagHook implements RPCHook {
      * Combines this hook with another, since a client takes only one. The other sees each request with the flag
      * in place, so a signature that it adds covers the flag.
      *
+     * <p>Before RocketMQ 4.9.4, {@code AclClientRPCHook} does not sign a header field that a hook has added, so every
+     * broker would refuse the signature. With those versions, use {@link #heartbeatOnly(String)}.
+     *
      * @param next the hook to run after this one
      * @return a hook that runs both
+     * @throws IllegalArgumentException if {@code next} is such an {@code AclClientRPCHook}, and this hook adds the
+     *     flag to headers
      */
     public RPCHook andThen(RPCHook next) {
         Objects.requireNonNull(next, "next");
+        if (inHeaders && isApachesSigner(next) && signsWithoutTheFlag(next)) {
+            throw new IllegalArgumentException("this AclClientRPCHook does not sign the grayFlag header, so brokers "
+                + "would refuse every request: use rocketmq-client and rocketmq-acl 4.9.4 or later, "
+                + "or GrayFlagHook.heartbeatOnly");
+        }
         return new RPCHook() {
             @Override
             public void doBeforeRequest(String address, RemotingCommand request) {
@@ -94,6 +104,29 @@ public final class GrayFlagHook implements RPCHook {
     @Override
     public void doAfterResponse(String address, RemotingCommand request, RemotingCommand response) {
         // Replies carry no flag.
+    }
+
+    /** Compares names, because the class is in an optional library. */
+    private static boolean isApachesSigner(RPCHook hook) {
+        for (Class<?> type = hook.getClass(); type != null; type = type.getSuperclass()) {
+            if (type.getSimpleName().equals("AclClientRPCHook")) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    private static boolean signsWithoutTheFlag(RPCHook signer) {
+        String signature = signature(signer, "one");
+        return signature != null && signature.equals(signature(signer, "other"));
+    }
+
+    /** The signature of a request that has only this flag. The request is never sent. */
+    private static String signature(RPCHook signer, String flag) {
+        RemotingCommand request = RemotingCommand.createRequestCommand(HEARTBEAT, null);
+        request.addExtField(GRAY_FLAG, flag);
+        signer.doBeforeRequest("", request);
+        return request.getExtFields().get("Signature");
     }
 
     /**
