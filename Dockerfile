@@ -20,6 +20,8 @@ RUN groupadd --gid 3000 rocketmq \
 COPY --from=build /src/target/release/graymq /usr/local/bin/
 COPY LICENSE ${ROCKETMQ_HOME}/
 COPY bin/ ${ROCKETMQ_HOME}/bin/
+# Start scripts append to this file, so it belongs to the user.
+COPY --chown=3000:3000 conf/ ${ROCKETMQ_HOME}/conf/
 
 USER 3000:3000
 WORKDIR ${ROCKETMQ_HOME}/bin
