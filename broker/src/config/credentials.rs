@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Deserialize;
 
 /// A user who may sign requests. `Debug` hides the password.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Credentials {
     /// What clients call the access key.

@@ -43,6 +43,8 @@ pub(super) struct Key {
     pub(super) change: Change,
     pub(super) set: fn(&mut Settings, &str) -> Result<(), String>,
     pub(super) show: fn(&Settings) -> String,
+    /// Whether two sets of settings have the same value for this key.
+    pub(super) is_same: fn(&Settings, &Settings) -> bool,
 }
 
 impl Key {
@@ -74,6 +76,7 @@ macro_rules! settings {
             change: Change::$change,
             set: |settings, text| $form.parse(text).map(|value| settings.$field = value),
             show: |settings| $form.show(&settings.$field),
+            is_same: |one, other| one.$field == other.$field,
         },)+];
     };
 }

@@ -10,6 +10,7 @@ mod credentials;
 mod enums;
 mod error;
 mod keys;
+pub(crate) mod path;
 #[cfg(test)]
 mod tests;
 pub(crate) mod text;
@@ -26,6 +27,7 @@ pub use self::error::{ConfigError, Warning};
 pub(crate) use self::keys::MAX_QUEUES;
 pub use self::keys::Settings;
 use self::keys::{Change, KEYS, Key};
+pub(crate) use self::unsupported_keys::{DEFAULT_TLS_FILE, is_name_server_default};
 pub use crate::model::GrayQueueRouting;
 use crate::model::excerpt;
 pub(crate) use crate::model::words::fold;
@@ -78,18 +80,46 @@ impl Settings {
         })
     }
 
-    /// Sets one key on a running broker, and refuses one that is read only at the start.
+    /// Sets one key on a running broker. A key that is read only at the start is refused, unless
+    /// it is given the value that it has.
     pub fn update(&mut self, key: &str, value: &str) -> Result<Applied, ConfigError> {
         match Key::find(key) {
-            Some(Key { name, change: Change::AtStart, .. }) => {
-                Err(ConfigError::NeedsRestart { key: name })
+            Some(known) if known.change == Change::AtStart => {
+                if self.has_value(key, value) {
+                    Ok(Applied::Known)
+                } else {
+                    Err(ConfigError::NeedsRestart { key: known.name })
+                }
             }
             _ => self.set(key, value),
         }
     }
 
+    /// Whether `key` is a setting, and `value` is a way to write the value in force.
+    pub(crate) fn has_value(&self, key: &str, value: &str) -> bool {
+        let Some(known) = Key::find(key) else { return false };
+        let value = value.trim();
+        // A tool may send back all that it was shown, including a hidden password.
+        if value == (known.show)(self) {
+            return true;
+        }
+        // An unset `useTLS` has a value too, which follows from another key.
+        let present = Settings { use_tls: Some(self.uses_tls()), ..self.clone() };
+        let mut changed = present.clone();
+        (known.set)(&mut changed, value).is_ok() && (known.is_same)(&present, &changed)
+    }
+
+    /// Whether a broker reaches its name servers by TLS.
+    pub(crate) fn uses_tls(&self) -> bool {
+        self.use_tls.unwrap_or(self.tls_mode == TlsMode::Enforcing)
+    }
+
     /// Applies a whole file or none of it: TOML if its name ends in `.toml`, else a `broker.conf`.
     pub fn load(&mut self, file: &Path) -> Result<Vec<Warning>, ConfigError> {
+        path::refuse_url(&file.to_string_lossy()).map_err(|cause| ConfigError::BadValue {
+            key: "the settings file",
+            cause: cause.to_owned(),
+        })?;
         let text = text::read(file, MAX_FILE_BYTES)
             .map_err(|cause| ConfigError::Unreadable { file: file.to_owned(), cause })?;
         let assignments = if file.extension().is_some_and(|e| e.eq_ignore_ascii_case("toml")) {

@@ -272,7 +272,8 @@ fn a_protection_that_is_lacking_is_refused_unless_it_is_off() {
         ("configBlackList", "brokerName;brokerIP1", "configBlackList;brokerConfigPath"),
         ("enableAllTopicList", "false", "true"),
         ("tls.server.keyPassword", "123456", ""),
-        ("tls.config.file", "/etc/rocketmq/tls.properties", ""),
+        ("tls.config.file", "/opt/tls.properties", ""),
+        ("rocketmq.acl.plain.file", "conf/other.yml", "/conf/plain_acl.yml"),
     ] {
         let mut settings = Settings::default();
         for refused in [settings.set(key, on), settings.update(key, on)] {
@@ -384,4 +385,58 @@ fn a_size_that_only_apache_allows_is_lowered_with_a_warning() {
     let applied = settings.set("maxMessageSize", "67108864").unwrap();
     assert!(matches!(applied, Applied::Ignored { reason } if reason.contains("above 16646144")));
     assert_eq!(settings.max_message_size, 16_646_144);
+}
+
+#[test]
+fn any_setting_can_be_given_the_value_that_it_has() {
+    let (mut settings, _) = load("broker.conf", CLEAN).unwrap();
+    let before = format!("{settings:?}");
+    for (key, value) in settings.entries() {
+        assert_eq!(settings.update(key, &value).unwrap(), Applied::Known, "{key}");
+    }
+    for (key, same, other) in [
+        ("flush_disk_type", " sync_flush", "ASYNC_FLUSH"),
+        ("messageDelayLevel", "2s 180s 24h", "2s"),
+        ("useTLS", "false", "true"),
+        (
+            "initAuthenticationUser",
+            r#"{"password":"top #secret","username":"ops"}"#,
+            r#"{"password":"other","username":"ops"}"#,
+        ),
+    ] {
+        assert_eq!(settings.update(key, same).unwrap(), Applied::Known, "{key}");
+        assert!(
+            matches!(settings.update(key, other), Err(ConfigError::NeedsRestart { .. })),
+            "{key}"
+        );
+    }
+    assert_eq!(format!("{settings:?}"), before);
+}
+
+#[test]
+fn a_limit_for_reads_from_the_disk_is_refused_or_names_the_key_that_counts() {
+    let mut settings = Settings::default();
+    for value in ["8", "100"] {
+        let applied = settings.update("maxTransferCountOnMessageInDisk", value).unwrap();
+        assert!(
+            matches!(applied, Applied::Ignored { reason } if reason.contains("CountOnMessageInMemory"))
+        );
+    }
+    let error = settings.set("maxTransferBytesOnMessageInDisk", "1024").unwrap_err().to_string();
+    assert!(error.starts_with("maxTransferBytesOnMessageInDisk: expected 65536"), "{error}");
+}
+
+#[test]
+fn a_path_may_look_a_little_like_a_url() {
+    for path in ["/run/secrets/password", "C://data", "C:data@2", "/mnt/a:b@c", "me@work/data"] {
+        assert_eq!(Settings::default().set("storePathRootDir", path).unwrap(), Applied::Known);
+    }
+}
+
+#[test]
+fn the_stock_file_loads_without_a_warning() {
+    let file = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../conf/broker.conf"));
+    let mut settings = Settings::default();
+    assert_eq!(settings.load(file).unwrap(), []);
+    assert_eq!(settings.file_reserved_time, Duration::from_hours(48));
 }

@@ -2,10 +2,20 @@
 //! `broker.conf` works unchanged. A key that turns on a security feature is refused, because its
 //! user would otherwise believe that the broker is protected.
 
+use std::path::Path;
+
 use super::error::ConfigError;
 use super::keys::{Change, KEYS, Key};
 use crate::model::excerpt;
 use crate::model::words::fold;
+
+/// The default of Apache's `tls.config.file`.
+pub(crate) const DEFAULT_TLS_FILE: &str = "/etc/rocketmq/tls.properties";
+
+/// Apache's limits for a pull of messages that are too old to be in the page cache, with their
+/// defaults. graymq applies the two `InMemory` keys to every pull.
+const DISK_TRANSFER_KEYS: [(&str, u64); 2] =
+    [("maxTransferCountOnMessageInDisk", 8), ("maxTransferBytesOnMessageInDisk", 64 * 1024)];
 
 /// A security key of Apache's that graymq cannot honour.
 struct SecurityKey {
@@ -35,8 +45,12 @@ const SECURITY_KEYS: &[SecurityKey] = &[
     security_key("tls.enable", "TLS to name servers by another key than useTLS", is_false),
     security_key("tls.client.keyPassword", "an encrypted private key", |_| false),
     security_key("tls.server.keyPassword", "an encrypted private key", |_| false),
-    security_key("tls.config.file", "TLS keys from a second file", |_| false),
-    security_key("rocketmq.acl.plain.file", "accounts from a file other than aclPath", |_| false),
+    security_key("tls.config.file", "TLS keys from a file that JAVA_OPT does not name", |file| {
+        file == DEFAULT_TLS_FILE && !Path::new(file).exists()
+    }),
+    security_key("rocketmq.acl.plain.file", "accounts from a file other than aclPath", |file| {
+        file.trim_start_matches('/') == "conf/plain_acl.yml"
+    }),
 ];
 
 fn is_true(value: &str) -> bool {
@@ -91,6 +105,33 @@ const IGNORED_KEYS: &[(&str, &str)] = &[
     ),
 ];
 
+/// The defaults of those keys of Apache's name server that graymq does not have.
+const NAME_SERVER_DEFAULTS: &str = "\
+    productEnvName=center clusterTest=false returnOrderTopicConfigToBroker=true \
+    clientRequestThreadPoolNums=8 defaultThreadPoolNums=16 \
+    clientRequestThreadPoolQueueCapacity=50000 defaultThreadPoolQueueCapacity=10000 \
+    scanNotActiveBrokerInterval=5000 unRegisterBrokerQueueCapacity=3000 \
+    supportActingMaster=false notifyMinBrokerIdChanged=false enableControllerInNamesrv=false \
+    needWaitForService=false waitSecondsForService=45 deleteTopicWithBrokerRegistration=false \
+    serverWorkerThreads=8 serverCallbackExecutorThreads=0 serverSelectorThreads=3 \
+    serverOnewaySemaphoreValue=256 serverAsyncSemaphoreValue=64 \
+    serverChannelMaxIdleTimeSeconds=120 serverNettyWorkerGroupEnable=true \
+    serverPooledByteBufAllocatorEnable=true enableShutdownGracefully=false \
+    shutdownWaitTimeSeconds=30 useEpollNativeSelector=false";
+
+/// Whether `key` is one that a name server does not have, and `value` asks for no change to it.
+pub(crate) fn is_name_server_default(key: &str, value: &str) -> bool {
+    let folded = fold(key);
+    let value = value.trim();
+    if let Some(security_key) = find_security_key(&folded) {
+        return value.is_empty() || (security_key.harmless)(value);
+    }
+    let mut defaults = NAME_SERVER_DEFAULTS.split(' ').filter_map(|pair| pair.split_once('='));
+    defaults.any(|(name, default)| {
+        name.eq_ignore_ascii_case(&folded) && default.eq_ignore_ascii_case(value)
+    })
+}
+
 /// Returns the warning for an ignored key, or refuses the key. Neither contains the value, which
 /// may be a secret under a misspelt key.
 pub(super) fn ignore_or_refuse(key: &str, value: &str) -> Result<String, ConfigError> {
@@ -103,6 +144,19 @@ pub(super) fn ignore_or_refuse(key: &str, value: &str) -> Result<String, ConfigE
             });
         }
         "with this value it changes nothing".to_owned()
+    } else if let Some(&(key, default)) =
+        DISK_TRANSFER_KEYS.iter().find(|(key, _)| key.eq_ignore_ascii_case(&folded))
+    {
+        let instead =
+            format!("{} limits every pull, of old messages too", key.replace("InDisk", "InMemory"));
+        // Somebody who lowers the limit wants to protect a disk, and would not get that.
+        if !value.parse().is_ok_and(|limit: u64| limit >= default) {
+            let cause = format!(
+                "expected {default} or more; graymq has no lower limit for reads from the disk, and {instead}"
+            );
+            return Err(ConfigError::BadValue { key, cause });
+        }
+        instead
     } else if let Some(why) = why_ignored(&folded) {
         why.to_owned()
     } else if let Some(meant) = similar_key(&folded) {

@@ -8,6 +8,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::credentials::Credentials;
+use super::path::refuse_url;
 use crate::model::{HIDDEN, excerpt};
 
 /// A century: longer than any useful span, and safe to add to a clock's reading.
@@ -162,6 +163,7 @@ pub(super) struct FilePath;
 
 impl ValueType<PathBuf> for FilePath {
     fn parse(&self, text: &str) -> Result<PathBuf, String> {
+        refuse_url(text)?;
         if text.chars().all(is_printable) {
             return Ok(text.into());
         }

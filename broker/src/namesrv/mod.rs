@@ -20,7 +20,7 @@ pub(crate) use routes::BrokerView;
 use self::key_values::KeyValues;
 use self::known_brokers::KnownBrokers;
 use self::routes::Routes;
-use crate::config::Settings;
+use crate::config::{Settings, fold, is_name_server_default};
 use crate::error::Error;
 use crate::storage::Metadata;
 
@@ -77,14 +77,18 @@ impl NameServer {
         entries
     }
 
-    /// Changes settings until the next start. If one change is refused, none is made.
+    /// Changes settings until the next start. If one change is refused, none is made. Any key
+    /// may be given the value that it has.
     pub fn update_settings<'a>(
         &self,
         changes: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Result<(), Error> {
         let mut enable = self.order_message_enable.load(Ordering::Relaxed);
         for (key, value) in changes {
-            if key != ORDER_MESSAGE_ENABLE {
+            if !fold(key).eq_ignore_ascii_case(ORDER_MESSAGE_ENABLE) {
+                if self.settings.has_value(key, value) || is_name_server_default(key, value) {
+                    continue;
+                }
                 return Err(Error::Forbidden(format!(
                     "a running name server can change only {ORDER_MESSAGE_ENABLE}"
                 )));

@@ -246,3 +246,38 @@ fn settings_that_cannot_be_honoured_stop_the_start() {
         assert_contains(&printed, expected);
     }
 }
+
+#[test]
+fn the_tls_options_of_apaches_scripts_are_applied_or_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let file =
+        "tls.server.mode=permissive\ntls.server.certPath=file.pem\ntls.client.keyPassword=\n";
+    fs::write(folder.path().join("tls.properties"), file).unwrap();
+    fs::write(folder.path().join("broker.conf"), "tls.server.mode=disabled").unwrap();
+    let print = |role: &str, extra: &str, status: i32| {
+        let mut command = graymq();
+        command.args([role, "-p", "-c", "broker.conf"]).current_dir(&folder);
+        command
+            .env("JAVA_OPT", "-Xmx1g -Dtls.server.mode=enforcing -Dtls.server.keyPath=first.pem");
+        run(command.env("JAVA_OPT_EXT", extra), status)
+    };
+    for role in ["serve", "namesrv", "broker"] {
+        let extra = "\"-Dtls.config.file=tls.properties -Dtls.server.certPath=option.pem -Dtls.server.keyPath=last.pem\"";
+        let printed = print(role, extra, 0);
+        for line in ["mode=enforcing\n", "certPath=file.pem\n", "keyPath=last.pem\n"] {
+            assert_contains(&printed, line);
+        }
+    }
+    assert_contains(&print("broker", "-Dtls.enable=true", 0), "useTLS=true\n");
+    assert_contains(&print("broker", "-Drocketmq.namesrv.addr=a:1", 0), "namesrvAddr=a:1\n");
+    for (extra, named) in [
+        ("-Dtls.server.keyPassword=hush", "tls.server.keyPassword"),
+        ("-Dtls.ciphers=hush", "tls.ciphers"),
+        ("-Dtls.server.mode=strict", "tls.server.mode"),
+        ("-Dtls.config.file=absent.properties", "absent.properties"),
+        ("-Drocketmq.acl.plain.file=other.yml", "rocketmq.acl.plain.file"),
+    ] {
+        let printed = print("broker", extra, 1);
+        assert!(printed.contains(named) && !printed.contains("hush"), "{printed}");
+    }
+}

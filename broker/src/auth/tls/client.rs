@@ -8,14 +8,14 @@ use tokio_rustls::rustls::sign::SingleCertAndKey;
 use super::error::TlsError;
 use super::pem_file::PemFile;
 use super::verify::ServerCheck;
-use crate::config::{Settings, TlsMode};
+use crate::config::Settings;
 
 /// Reads the files that the settings name. Returns `None` if the connections are plain TCP.
 pub(crate) fn connector(settings: &Settings) -> Result<Option<TlsConnector>, TlsError> {
     if settings.namesrv_addr.is_empty() {
         return Ok(None);
     }
-    if !settings.use_tls.unwrap_or(settings.tls_mode == TlsMode::Enforcing) {
+    if !settings.uses_tls() {
         if settings.tls_verify_servers {
             return Err(TlsError::Settings(
                 "tls.client.authServer checks nobody without useTLS=true",
@@ -25,7 +25,7 @@ pub(crate) fn connector(settings: &Settings) -> Result<Option<TlsConnector>, Tls
     }
     let check = match (settings.tls_verify_servers, &settings.tls_client_trust_path) {
         (true, Some(file)) => {
-            ServerCheck::Issuer(PemFile::new("tls.client.trustCertPath", file).trusted_roots()?)
+            ServerCheck::Issuer(PemFile::new("tls.client.trustCertPath", file).trusted()?)
         }
         (true, None) => {
             return Err(TlsError::Settings("tls.client.authServer needs tls.client.trustCertPath"));

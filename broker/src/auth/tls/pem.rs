@@ -10,7 +10,7 @@ use crate::config::text;
 /// Several times the size of a bundle with every public CA.
 const MAX_BYTES: u64 = 1024 * 1024;
 
-pub(crate) fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+pub(super) fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let pem = read(file)?;
     match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
         Ok(certificates) if !certificates.is_empty() => Ok(certificates),
@@ -18,7 +18,7 @@ pub(crate) fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, 
     }
 }
 
-pub(crate) fn key(file: &Path) -> Result<PrivateKeyDer<'static>, String> {
+pub(super) fn key(file: &Path) -> Result<PrivateKeyDer<'static>, String> {
     let pem = read(file)?;
     // The parser's own error may quote the key.
     PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| {

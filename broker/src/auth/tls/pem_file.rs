@@ -3,17 +3,18 @@
 use std::fmt;
 use std::path::Path;
 
+use tokio_rustls::rustls::RootCertStore;
 use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::sign::CertifiedKey;
-use tokio_rustls::rustls::{InconsistentKeys, RootCertStore};
 
 use super::error::TlsError;
-use super::pem;
+use super::verify::Trusted;
+use super::{certificate, pem};
 
 /// A PEM file, and the setting that names it.
 #[derive(Clone, Copy)]
-pub(super) struct PemFile<'a> {
+pub(crate) struct PemFile<'a> {
     setting: &'static str,
     path: &'a Path,
 }
@@ -27,13 +28,15 @@ impl<'a> PemFile<'a> {
         TlsError::File { key: self.setting, file: self.path.to_owned(), cause: cause.to_string() }
     }
 
-    /// Reads the file as trusted CA certificates.
-    pub fn trusted_roots(self) -> Result<RootCertStore, TlsError> {
+    /// Reads the file as trusted certificates. A bundle may have some that cannot be used.
+    pub fn trusted(self) -> Result<Trusted, TlsError> {
+        let certificates = self.certificates()?;
         let mut roots = RootCertStore::empty();
-        for certificate in self.certificates()? {
-            roots.add(certificate).map_err(|cause| self.unusable(cause))?;
+        let (added, _unusable) = roots.add_parsable_certificates(certificates.iter().cloned());
+        if added == 0 {
+            return Err(self.unusable("it holds no usable certificate"));
         }
-        Ok(roots)
+        Ok(Trusted { roots, certificates })
     }
 
     /// Reads the file as a certificate chain, and `key_file` as the key of its first certificate.
@@ -43,15 +46,17 @@ impl<'a> PemFile<'a> {
         provider: &CryptoProvider,
     ) -> Result<CertifiedKey, TlsError> {
         let chain = self.certificates()?;
+        let certified = certificate::public_key(&chain[0])
+            .map_err(|_| self.unusable("its first certificate is damaged"))?;
         let key = pem::key(key_file.path).map_err(|cause| key_file.unusable(cause))?;
-        let key = provider.key_provider.load_private_key(key);
-        let pair = CertifiedKey::new(chain, key.map_err(|cause| key_file.unusable(cause))?);
-        // Other errors mean only that the two cannot be compared. That happens with the version 1
-        // certificates that `openssl x509 -req` makes by default, and clients accept those.
-        if pair.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
+        let key = provider
+            .key_provider
+            .load_private_key(key)
+            .map_err(|cause| key_file.unusable(cause))?;
+        if key.public_key().is_some_and(|public_key| public_key != certified) {
             return Err(key_file.unusable("it is not the key of the first certificate"));
         }
-        Ok(pair)
+        Ok(CertifiedKey::new(chain, key))
     }
 
     fn certificates(self) -> Result<Vec<CertificateDer<'static>>, TlsError> {

@@ -13,6 +13,7 @@ use tokio_rustls::rustls::server::danger::ClientCertVerifier;
 use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::server::TlsStream;
 
+use super::certificate::explain_handshake;
 use super::error::TlsError;
 use super::pem_file::PemFile;
 use crate::config::{ClientAuth, Settings, TlsMode};
@@ -72,9 +73,13 @@ impl Tls {
                 self.acceptor.get_or_init(|| made)
             }
         };
-        tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await.map_err(|_| {
-            io::Error::new(io::ErrorKind::TimedOut, format!("it took over {HANDSHAKE_TIMEOUT:?}"))
-        })?
+        match tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await {
+            Ok(outcome) => outcome.map_err(explain_handshake),
+            Err(_) => Err(io::Error::new(
+                io::ErrorKind::TimedOut,
+                format!("it took over {HANDSHAKE_TIMEOUT:?}"),
+            )),
+        }
     }
 
     fn self_signed(&self) -> Result<TlsAcceptor, TlsError> {
@@ -111,7 +116,7 @@ fn client_verifier(
     };
     let file = PemFile::new("tls.server.trustCertPath", file);
     let mut verifier = WebPkiClientVerifier::builder_with_provider(
-        file.trusted_roots()?.into(),
+        file.trusted()?.roots.into(),
         Arc::clone(provider),
     );
     if settings.tls_client_auth == ClientAuth::Optional {

@@ -3,6 +3,12 @@
 //! The policy is one row with a version, and is replaced only if that version has not changed.
 //! There are no named prepared statements and no `LISTEN`, so a pooler in transaction mode works.
 
+mod connect;
+mod parameters;
+mod password_file;
+#[cfg(test)]
+mod tests;
+mod tls;
 mod url;
 
 use std::error::Error;
@@ -11,13 +17,13 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio_postgres::Client;
 use tokio_postgres::types::Type;
-use tokio_util::task::AbortOnDropHandle;
 
+use self::connect::{Connection, connect, with_sources, within};
 pub(crate) use self::url::DatabaseUrl;
 use super::flag_store::{FlagStore, StoreResult, VersionedPolicy};
 use super::metadata::MetadataError;
 
-/// The timeout for one read or write, including the time to connect.
+/// The timeout for one read or write. The time to connect has a limit of its own.
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// The version of the table and of the JSON in it.
 const FORMAT: i32 = 1;
@@ -44,11 +50,6 @@ const REPLACE: &str = "
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
-struct Connection {
-    client: Client,
-    _driver: AbortOnDropHandle<Result<(), tokio_postgres::Error>>,
-}
-
 pub(crate) struct Postgres {
     url: DatabaseUrl,
     /// Opened on first use, and again after any failure.
@@ -60,13 +61,9 @@ impl Postgres {
         Postgres { url, connection: Mutex::default() }
     }
 
-    async fn connect(&self) -> Result<Connection, BoxError> {
-        let (client, driver) = self.url.config.connect(self.url.tls.clone()).await?;
-        let connection =
-            Connection { client, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) };
-        if !connection.client.query_typed_one(EXISTS, &[]).await?.try_get::<_, bool>(0)? {
-            connection.client.batch_execute(CREATE).await?;
-        }
+    async fn open(&self) -> Result<Connection, String> {
+        let connection = connect(&self.url).await?;
+        in_time(create_table(&connection.client)).await?;
         Ok(connection)
     }
 
@@ -79,28 +76,26 @@ impl Postgres {
         F: Future<Output = Result<(Connection, T), BoxError>>,
     {
         let mut slot = self.connection.lock().await;
-        let attempt = async {
-            match slot.take() {
-                Some(connection) if !connection.client.is_closed() => work(connection).await,
-                _ => work(self.connect().await?).await,
-            }
+        let failure = |cause| MetadataError::FlagStore(format!("{}: {cause}", self.url));
+        let connection = match slot.take() {
+            Some(connection) if !connection.client.is_closed() => connection,
+            _ => self.open().await.map_err(failure)?,
         };
-        let cause = match tokio::time::timeout(TIMEOUT, attempt).await {
-            Ok(Ok((connection, value))) => {
-                *slot = Some(connection);
-                return Ok(value);
-            }
-            Ok(Err(error)) => with_sources(&*error),
-            Err(_) => format!("no answer within {} s", TIMEOUT.as_secs()),
-        };
-        Err(MetadataError::FlagStore(format!("{}: {cause}", self.url)))
+        let (connection, value) = in_time(work(connection)).await.map_err(failure)?;
+        *slot = Some(connection);
+        Ok(value)
     }
 }
 
-/// The text of an error and of its sources. The driver's own text is often only "db error".
-fn with_sources(error: &dyn Error) -> String {
-    let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+async fn in_time<T>(work: impl Future<Output = Result<T, BoxError>>) -> Result<T, String> {
+    within(TIMEOUT, async { work.await.map_err(|error| with_sources(&*error)) }).await
+}
+
+async fn create_table(client: &Client) -> Result<(), BoxError> {
+    if !client.query_typed_one(EXISTS, &[]).await?.try_get::<_, bool>(0)? {
+        client.batch_execute(CREATE).await?;
+    }
+    Ok(())
 }
 
 async fn read(client: &Client, known: u64) -> Result<Option<VersionedPolicy>, BoxError> {

@@ -10,6 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tokio_util::sync::CancellationToken;
 
 use super::output::{count, json, print_lines, table};
+use super::path_argument::path;
 use crate::sys::{allow_many_open_files, stop_signal};
 use crate::tools::bench::store::{self, RECORD_OVERHEAD_BYTES, StoreLoad};
 use crate::tools::bench::wire::{self, Amount, Load, MIN_BODY_BYTES, Mode};
@@ -96,7 +97,7 @@ struct Wire {
 #[derive(Args)]
 struct Store {
     /// A folder on the disk to measure. The benchmark works in a subfolder, which it removes
-    #[arg(long, value_name = "DIR", default_value = ".")]
+    #[arg(long, value_name = "DIR", default_value = ".", value_parser = path())]
     folder: PathBuf,
     /// How many messages to append [default: 512 MiB of them, or with --sync 2,000 for each writer if that is less]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_MESSAGES))]

@@ -6,12 +6,13 @@ use std::{fs, io};
 use anyhow::Context;
 use clap::Args;
 
+use super::path_argument::path;
 use crate::server::Addresses;
 
 #[derive(Args)]
 pub(super) struct PortsFile {
     /// Write the addresses to this file as JSON, once they work
-    #[arg(long, value_name = "FILE", help_heading = "Network")]
+    #[arg(long, value_name = "FILE", help_heading = "Network", value_parser = path())]
     ports_file: Option<PathBuf>,
 }
 

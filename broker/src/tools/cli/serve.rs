@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use anyhow::Context;
 use clap::Args;
 
+use super::java_options::JavaOptions;
 use super::logging::Logging;
 use super::output::{print_lines, table};
 use super::ports_file::PortsFile;
@@ -31,7 +32,7 @@ pub(super) struct Serve {
 impl Serve {
     pub fn run(self, role: Role) -> anyhow::Result<()> {
         self.logging.start();
-        let options = self.server_flags.into_options(role)?;
+        let options = self.server_flags.into_options(role, &JavaOptions::from_environment())?;
         if self.print_config {
             for (key, value) in options.settings.entries() {
                 if role != Role::NameServer || NameServer::reads(key) {

@@ -8,6 +8,8 @@ use anyhow::Context;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 
+use super::java_options::JavaOptions;
+use super::path_argument::path;
 use crate::auth::acl;
 use crate::config::{Applied, Settings};
 use crate::front::http::Token;
@@ -25,7 +27,7 @@ const DEFAULT_BROKER_HTTP_PORT: u16 = 9871;
 #[derive(Args)]
 pub(super) struct ServerFlags {
     /// Where messages and metadata live [default: ./graymq-data, ./graymq-namesrv or ./graymq-broker]
-    #[arg(long, value_name = "DIR", help_heading = "Data")]
+    #[arg(long, value_name = "DIR", help_heading = "Data", value_parser = path())]
     data: Option<PathBuf>,
     /// Keep nothing on disk
     #[arg(long, conflicts_with = "data", help_heading = "Data")]
@@ -91,7 +93,7 @@ pub(super) struct ServerFlags {
     container: bool,
 
     /// Apache's broker.conf, or the same keys in a .toml file
-    #[arg(short = 'c', long, alias = "configFile", value_name = "FILE", help_heading = "Settings")]
+    #[arg(short = 'c', long, alias = "configFile", value_name = "FILE", help_heading = "Settings", value_parser = path())]
     config: Option<PathBuf>,
     /// One broker.conf key, which wins over the file; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment, help_heading = "Settings")]
@@ -103,8 +105,8 @@ pub(super) struct ServerFlags {
 
 impl ServerFlags {
     /// A flag wins over the key that means the same.
-    pub fn into_options(self, role: Role) -> anyhow::Result<Options> {
-        let mut settings = self.settings()?;
+    pub fn into_options(self, role: Role, java_options: &JavaOptions) -> anyhow::Result<Options> {
+        let mut settings = self.settings(java_options)?;
         self.choose_name_servers(role, &mut settings)?;
         let is_name_server = role == Role::NameServer;
         anyhow::ensure!(
@@ -220,10 +222,11 @@ impl ServerFlags {
             port.get_or_insert(0);
         }
         self.lanes.insert(0, (Lane::gray(), LanePorts::default()));
-        self.into_options(Role::Both)
+        // The environment is that of the tests, so its Java options are meant for their clients.
+        self.into_options(Role::Both, &JavaOptions::default())
     }
 
-    fn settings(&self) -> anyhow::Result<Settings> {
+    fn settings(&self, java_options: &JavaOptions) -> anyhow::Result<Settings> {
         let mut settings =
             if self.apache_defaults { Settings::apache_defaults() } else { Settings::default() };
         if let Some(file) = &self.config {
@@ -231,6 +234,7 @@ impl ServerFlags {
                 tracing::warn!("{warning}");
             }
         }
+        java_options.apply(&mut settings)?;
         for (key, value) in &self.set {
             if let Applied::Ignored { reason } = settings.set(key, value).context("--set")? {
                 tracing::warn!("--set: {reason}");

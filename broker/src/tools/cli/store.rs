@@ -8,6 +8,7 @@ use graymq_commitlog::{LogPosition, Progress};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::output::{count, json, print_lines, printable};
+use super::path_argument::path;
 use super::server_flags::DEFAULT_FOLDER;
 use crate::tools::offline::{self, Inspection, StoreProblem};
 
@@ -19,7 +20,7 @@ pub(super) struct Store {
     #[command(subcommand)]
     action: Action,
     /// The data folder of a server that is not running
-    #[arg(long, global = true, value_name = "DIR", default_value = DEFAULT_FOLDER)]
+    #[arg(long, global = true, value_name = "DIR", default_value = DEFAULT_FOLDER, value_parser = path())]
     data: PathBuf,
     /// Print the result as JSON
     #[arg(long, global = true)]

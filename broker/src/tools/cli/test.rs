@@ -10,16 +10,17 @@ use clap::Args;
 use tokio_util::sync::CancellationToken;
 
 use super::output::{count, print_lines, printable};
+use super::path_argument::path;
 use crate::sys::{allow_many_open_files, stop_signal};
 use crate::tools::scenario::{self, Outcome};
 
 #[derive(Args)]
 pub(super) struct Test {
     /// Scenario files, or folders whose .toml files are all scenarios
-    #[arg(value_name = "PATH", required_unless_present = "schema")]
+    #[arg(value_name = "PATH", required_unless_present = "schema", value_parser = path())]
     paths: Vec<PathBuf>,
     /// Also write a JUnit XML report
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     junit: Option<PathBuf>,
     /// How many scenarios run at once [default: one for each core]
     #[arg(short, long, value_name = "N")]

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use graymq_remoting::{Request, RequestCode};
+
 use crate::support::{assert_contains, graymq, run};
 
 #[test]
@@ -24,6 +26,21 @@ fn each_half_reads_listen_port_as_its_own() {
     assert_contains(&print(&["broker", "-c", "conf"]), "namesrvAddr=file.test:1\n");
     assert_contains(&print(&["broker", "-c", "conf", "-n", "a:1;b:2;"]), "namesrvAddr=a:1;b:2\n");
     assert_contains(&print(&["serve", "-c", "conf"]), "namesrvAddr is ignored");
+}
+
+#[tokio::test]
+async fn a_name_server_takes_a_setting_at_the_value_that_it_has() {
+    let server = super::name_server(&[]).await;
+    let wire = server.name_server("normal").await;
+    for (text, is_accepted) in [
+        ("aclEnable=false\nclusterTest=false\nenableTopicList=true\norderMessageEnable=true", true),
+        ("aclEnable=true", false),
+        ("clusterTest=true", false),
+        ("enableTopicList=false", false),
+    ] {
+        let reply = wire.call(Request::new(RequestCode::UPDATE_NAMESRV_CONFIG).body(text)).await;
+        assert_eq!(reply.success().is_ok(), is_accepted, "{text}");
+    }
 }
 
 #[cfg(unix)]

@@ -25,6 +25,8 @@ pub fn graymq() -> Command {
         "GRAYMQ_HOST",
         "GRAYMQ_CONTAINER",
         "GRAYMQ_FLAG_STORE",
+        "JAVA_OPT",
+        "JAVA_OPT_EXT",
         "NAMESRV_ADDR",
         "ROCKETMQ_HOME",
     ] {

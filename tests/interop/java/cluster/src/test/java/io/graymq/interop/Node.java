@@ -13,6 +13,7 @@ final class Node implements AutoCloseable {
     private final Path folder;
     private final String role;
     private final List<String> flags;
+    private final List<String> launcher = new ArrayList<>(List.of("env"));
     private Child process;
     private JsonObject ports;
     private int starts;
@@ -30,9 +31,18 @@ final class Node implements AutoCloseable {
         List<String> words = new ArrayList<>(List.of(role, "--ports-file", portsFile.toString(),
             "--" + role + "-port", port(Lane.NORMAL), "--lane", "gray=" + gray + ":" + gray, "--http-port", "0"));
         words.addAll(flags);
-        process = new Child(commandLine(words), folder.resolve("start-" + starts + ".log"));
+        List<String> command = new ArrayList<>(launcher);
+        command.addAll(commandLine(words));
+        process = new Child(command, folder.resolve("start-" + starts + ".log"));
         Waiting.await(portsFile.toString()).failFast(process::assertRunning).until(() -> Files.exists(portsFile));
         ports = JsonParser.parseString(Files.readString(portsFile)).getAsJsonObject();
+    }
+
+    /** Restarts it with one more environment variable. */
+    void restartWith(String name, String value) throws IOException {
+        close();
+        launcher.add(name + "=" + value);
+        start();
     }
 
     String address(Lane lane) {

@@ -28,9 +28,29 @@ final class Postgres implements AutoCloseable {
         return url("127.0.0.1", "");
     }
 
-    /** A PEM file in its folder: {@code ca} issued {@code server}. */
+    /** A PEM file in its folder: {@code ca} issued {@code server}, {@code client} and {@code version-1}. */
     String certificate(String name) {
         return folder + "/" + name + ".pem";
+    }
+
+    String key(String name) {
+        return folder + "/" + name + ".key";
+    }
+
+    /** Restarts it with another of its certificates. */
+    void present(String name) {
+        restartAfter("present", folder, name);
+    }
+
+    /** Restarts it so that it takes only one type of connection of pg_hba.conf, with one method. */
+    void accept(String type, String method) {
+        restartAfter("accept", folder, type + " all all 127.0.0.1/32 " + method);
+    }
+
+    private void restartAfter(String... words) {
+        crash();
+        run(words);
+        start();
     }
 
     void start() {

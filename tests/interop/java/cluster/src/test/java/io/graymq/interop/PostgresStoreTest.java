@@ -3,6 +3,8 @@ package io.graymq.interop;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
 import java.util.List;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -13,6 +15,7 @@ import org.junit.jupiter.api.parallel.ExecutionMode;
 @Execution(ExecutionMode.SAME_THREAD)
 class PostgresStoreTest extends FlagStoreTest {
     private Postgres database;
+    private int sessions;
 
     @BeforeEach
     void startTheDatabase() throws IOException {
@@ -72,6 +75,67 @@ class PostgresStoreTest extends FlagStoreTest {
         expectRefusal(database.url().replace("open", "shut"), "password authentication failed");
         database.sql("UPDATE graymq_policy SET format = 2");
         expectRefusal(database.url(), "its table has format 2");
+    }
+
+    @Test
+    void theCertificatesOfPostgresManualWork() throws Exception {
+        database.present("version-1");
+        expectSession(database.url("127.0.0.1", "sslmode=require&channel_binding=require"), true);
+
+        database.present("self-signed");
+        String trusting = "&sslrootcert=" + database.certificate("self-signed");
+        expectSession(database.url("127.0.0.1", "sslmode=verify-ca" + trusting), true);
+        expectSession(database.url("localhost", "sslmode=verify-full" + trusting), true);
+        expectRefusal(database.url("127.0.0.1", "sslmode=verify-full" + trusting), "not valid for name");
+        expectRefusal(database.url("localhost", "sslmode=verify-ca&sslrootcert=" + database.certificate("ca")),
+            "UnknownIssuer");
+    }
+
+    @Test
+    void preferAndAllowTryTheOtherKindOfConnection() throws Exception {
+        expectSession(database.url("127.0.0.1", "sslmode=allow"), false);
+        database.accept("hostssl", "scram-sha-256");
+        expectSession(database.url("127.0.0.1", "sslmode=allow"), true);
+        database.accept("hostnossl", "scram-sha-256");
+        expectSession(database.url("127.0.0.1", "sslmode=prefer"), false);
+        expectRefusal(database.url("127.0.0.1", "sslmode=require"), "no pg_hba.conf entry");
+    }
+
+    @Test
+    void aClientCertificateTakesThePlaceOfAPassword() throws Exception {
+        database.accept("hostssl", "cert");
+        String url = withoutPassword(database.url("127.0.0.1", "sslmode=require"));
+        expectRefusal(url, "valid client certificate");
+        expectSession(url + "&sslcert=" + database.certificate("client") + "&sslkey=" + database.key("client"), true);
+    }
+
+    @Test
+    void thePasswordCanComeFromTheEnvironment() throws Exception {
+        Node nameServer = at(withoutPassword(database.url()));
+        assertThat(nameServer.refusal("gray", "switch", "on")).contains("password missing");
+        nameServer.restartWith("PGPASSWORD", Postgres.PASSWORD);
+        nameServer.command("gray", "switch", "on");
+    }
+
+    @Test
+    void theNextHostIsTriedWhenTheFirstIsSilent() throws Exception {
+        try (ServerSocket silent = new ServerSocket(0, 50, InetAddress.getByName("127.0.0.1"))) {
+            String hosts = "127.0.0.1:" + silent.getLocalPort() + ",127.0.0.1";
+            expectSession(database.url(hosts, "connect_timeout=3"), true);
+        }
+    }
+
+    private static String withoutPassword(String url) {
+        return url.replaceFirst("graymq:[^@]*@", "graymq@");
+    }
+
+    private void expectSession(String url, boolean encrypted) throws IOException {
+        String name = "session" + ++sessions;
+        try (Node nameServer = at(url + "&application_name=" + name)) {
+            nameServer.command("gray", "switch", "on");
+            assertThat(database.sql("SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) "
+                + "WHERE application_name = '" + name + "'")).isEqualTo(encrypted ? "t" : "f");
+        }
     }
 
     private void expectRefusal(String url, String cause) throws IOException {
