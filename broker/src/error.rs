@@ -1,11 +1,14 @@
 //! Why the broker refuses a request. Each front end maps these to its own codes in one place.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
+use crate::auth::acl::Denial;
+use crate::faults::{Effect, FaultError, MAX_FAULTS};
 use crate::filter::FilterError;
 use crate::gray::PolicyError;
 use crate::group::GroupError;
-use crate::model::{GroupName, NameError, TopicName};
+use crate::model::{GroupName, NameError, QueueId, TopicName};
 use crate::storage::{MetadataError, OpenError};
 
 #[derive(Debug, thiserror::Error)]
@@ -29,7 +32,7 @@ pub(crate) enum Error {
     )]
     NoSuchTopic(TopicName),
     #[error("queue {queue} does not exist in topic {topic}, which has {queues} for this use")]
-    NoSuchQueue { topic: TopicName, queue: i64, queues: u32 },
+    NoSuchQueue { topic: TopicName, queue: QueueId, queues: u32 },
     #[error("group {0} does not exist")]
     NoSuchGroup(GroupName),
     #[error("no stored message has the id {0}")]
@@ -44,6 +47,14 @@ pub(crate) enum Error {
     Group(GroupError),
     #[error(transparent)]
     Policy(PolicyError),
+    #[error(transparent)]
+    Denied(#[from] Denial),
+    /// A test has asked for this request to fail. The front carries the effect out.
+    #[error("a fault injected with `graymq fault`")]
+    Injected(Effect),
+    /// The request depends on a change to its group that could not be saved.
+    #[error("{0}")]
+    NotSaved(Arc<Error>),
     #[error(transparent)]
     Log(#[from] graymq_commitlog::Error),
     #[error(transparent)]
@@ -73,9 +84,8 @@ impl Error {
 }
 
 impl From<GroupError> for Error {
-    fn from(refusal: GroupError) -> Error {
-        match refusal {
-            GroupError::Log(error) => Error::Log(error),
+    fn from(error: GroupError) -> Error {
+        match error {
             GroupError::Limit { what, limit } => Error::Limit { what, limit },
             GroupError::Policy(error) => error.into(),
             other => Error::Group(other),
@@ -97,6 +107,15 @@ impl From<OpenError> for Error {
         match error {
             OpenError::Log(error) => Error::Log(error),
             OpenError::Metadata(error) => Error::Metadata(error),
+        }
+    }
+}
+
+impl From<FaultError> for Error {
+    fn from(error: FaultError) -> Error {
+        match error {
+            FaultError::TooMany => Error::Limit { what: "faults", limit: MAX_FAULTS },
+            other => Error::invalid(other),
         }
     }
 }

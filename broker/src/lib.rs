@@ -1,24 +1,43 @@
 //! A RocketMQ-compatible broker and name server with gray (canary) releases built in.
+//!
+//! [`embed`] starts a broker inside a Rust test. It needs none of the crate's features:
+//!
+//! | feature | adds |
+//! | --- | --- |
+//! | `cli` | the `graymq` command, with its scenarios and benchmarks |
+//! | `postgres` | sharing name servers' flags in PostgreSQL |
+
+// Some of the server's code has no user but the command line. The default build checks for dead code.
+#![cfg_attr(not(all(feature = "cli", feature = "postgres")), allow(dead_code, unused_imports))]
 
 mod admin;
+mod admission;
 mod auth;
+mod background;
+mod clock;
 mod cluster;
 mod config;
 mod core;
 pub mod embed;
 mod error;
+mod faults;
 mod filter;
 mod front;
 mod gray;
 mod group;
+mod groups;
+mod live_settings;
 mod model;
 mod namesrv;
 mod route;
 mod server;
+mod stats;
 mod storage;
 mod sys;
+#[cfg(feature = "cli")]
 mod tools;
 
+#[cfg(feature = "cli")]
 pub use tools::cli::main;
 
 /// Runs the Rust examples of the manual.

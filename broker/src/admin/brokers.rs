@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cluster, Error, Kind, Operation, Result, Task};
+use super::{Cluster, ClusterTask, Error, Kind, Result, Task};
 use crate::core::Broker;
 use crate::model::{Lane, excerpt};
 use crate::namesrv::ClientView;
@@ -50,9 +50,9 @@ impl Task for ListBrokers {
     type Output = Brokers;
 
     async fn on_broker(self, broker: &Broker) -> Result<Brokers> {
-        let address = broker.advertiser().endpoint(&Lane::NORMAL, LocalEndpoint::LOOPBACK);
+        let address = broker.advertiser.endpoint(&Lane::NORMAL, LocalEndpoint::LOOPBACK);
         let entry = BrokerEntry {
-            broker: broker.settings().broker_name.clone(),
+            broker: broker.settings.get().broker_name.clone(),
             state: BrokerState::Up,
             address: Some(address.to_string()),
         };
@@ -60,7 +60,7 @@ impl Task for ListBrokers {
     }
 }
 
-impl Operation for ListBrokers {
+impl ClusterTask for ListBrokers {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Brokers> {
         let answering = cluster.ask_all(&Ping).await.found;
         let view = ClientView { lane: Lane::NORMAL, local_endpoint: LocalEndpoint::LOOPBACK };
@@ -99,7 +99,7 @@ impl Task for ForgetBroker {
     }
 }
 
-impl Operation for ForgetBroker {
+impl ClusterTask for ForgetBroker {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Brokers> {
         let name = excerpt(&self.0);
         if cluster.connected().contains(&self.0) {

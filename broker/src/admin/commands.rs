@@ -5,9 +5,10 @@
 
 use serde::Serialize;
 
+use super::cluster::policy_commands;
 use super::cluster::{AdminCommand, release_mismatch};
 use super::{
-    Result, brokers, controls, groups, messages, policy, release, timers, topics, traffic,
+    Result, brokers, controls, groups, messages, policy, release, timers, topics, traffic, wait,
 };
 use crate::core::Broker;
 use crate::model::excerpt;
@@ -36,7 +37,7 @@ commands! {
     "AddFault" => controls::AddFault,
     "AdvanceClock" => controls::AdvanceClock,
     "ClearFaults" => controls::ClearFaults,
-    "FindShortfall" => controls::FindShortfall,
+    "FindShortfall" => wait::FindDistance,
     "ListFaults" => controls::ListFaults,
     "Reset" => controls::Reset,
     "Diagnose" => groups::Diagnose,
@@ -45,14 +46,15 @@ commands! {
     "ShowGroup" => groups::ShowGroup,
     "PeekPart" => messages::PeekPart,
     "Publish" => messages::Publish,
-    "AdoptPolicy" => policy::AdoptPolicy,
+    "AdoptPolicy" => policy_commands::AdoptPolicy,
     "CheckMarkable" => policy::CheckMarkable,
-    "FindLaterPolicy" => policy::FindLaterPolicy,
-    "ProposePolicy" => policy::ProposePolicy,
+    "FindLaterPolicy" => policy_commands::FindLaterPolicy,
+    "ProposePolicy" => policy_commands::ProposePolicy,
     "AbandonTopic" => release::AbandonTopic,
     "CountUndrained" => release::CountUndrained,
     "FinishPromotion" => release::FinishPromotion,
     "PlanPromotion" => release::PlanPromotion,
+    "PlanRollback" => release::PlanRollback,
     "Rollback" => release::Rollback,
     "ListTimers" => timers::ListTimers,
     "DeleteTopic" => topics::DeleteTopic,

@@ -1,15 +1,18 @@
-//! What a test steers: waiting, faults, the clock and the reset.
+//! What a test steers: faults, the clock and the reset.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::brokers::Ping;
-use super::groups::ShowGroup;
-use super::{Cluster, Operation, Result, Task, merge};
-use crate::core::{Awaited, Broker, Fault, Requests};
+use super::error::BrokerResult;
+use super::{Cluster, ClusterTask, Result, Task, merge};
+use crate::core::Broker;
+use crate::error::Error as BrokerError;
+use crate::faults::{Fault, Requests};
 use crate::gray::Policy;
-use crate::group::Goal;
+use crate::groups::run_all_due;
+use crate::sys::blocking;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Faults {
@@ -22,63 +25,37 @@ pub(crate) struct Clock {
     pub ahead_millis: i64,
 }
 
-pub(crate) struct Wait {
-    pub awaited: Awaited,
-    pub timeout: Duration,
+pub(crate) fn add_fault(broker: &Broker, fault: Fault) -> BrokerResult<()> {
+    if fault.requests == Requests::Route && !broker.settings.get().namesrv_addr.is_empty() {
+        let cause =
+            "this broker answers no route requests; give --server its name server's HTTP port";
+        return Err(BrokerError::Inapplicable(cause.to_owned()));
+    }
+    Ok(broker.faults.add(fault)?)
 }
 
-impl Task for Wait {
-    type Output = ();
-
-    async fn on_broker(self, broker: &Broker) -> Result<()> {
-        let Awaited { group, lane, goal } = &self.awaited;
-        Ok(broker.wait(group, lane.as_ref(), *goal, self.timeout).await?)
-    }
+/// Brings every deadline in movable time `by` closer, and does all that has then come due.
+pub(crate) fn advance_clock(broker: &Broker, by: Duration) -> BrokerResult<()> {
+    blocking(|| {
+        broker.clock.advance(by)?;
+        broker.timers.clock_changed();
+        broker.groups.clock_changed();
+        while broker.timers.run_due()? {}
+        run_all_due(&broker.groups)
+    })
 }
 
-impl Operation for Wait {
-    async fn on_cluster(self, cluster: &Cluster) -> Result<()> {
-        self.awaited.poll(self.timeout, || shortfall(cluster, &self.awaited)).await
-    }
-}
-
-/// What keeps a group from its goal on some broker that it reads from.
-async fn shortfall(cluster: &Cluster, awaited: &Awaited) -> Result<Option<String>> {
-    let mut shortfalls =
-        match cluster.ask_all(&FindShortfall(awaited.clone())).await.require_found() {
-            Ok(shortfalls) => shortfalls,
-            // The broker may be back in time.
-            Err(error) => return Ok(Some(error.cause)),
-        };
-    let short = shortfalls.iter().filter(|(_, shortfall)| shortfall.is_some()).count();
-    if (1..shortfalls.len()).contains(&short) {
-        let parts = cluster.ask_all(&ShowGroup(awaited.group.clone())).await.found;
-        let lanes = parts.into_iter().flat_map(|(_, status)| status.report.lanes);
-        let lanes =
-            lanes.filter(|status| awaited.lane.as_ref().is_none_or(|lane| *lane == status.lane));
-        // A client that only sends to a broker may still give it a retry topic.
-        let topics: Vec<_> = (lanes.flat_map(|status| status.topics).map(|status| status.topic))
-            .filter(|topic| awaited.goal == Goal::Drained || !topic.is_retry())
-            .collect();
-        let routes = &cluster.name_server.routes;
-        if !topics.is_empty() {
-            shortfalls.retain(|(broker, _)| topics.iter().any(|topic| routes.has(broker, topic)));
-        }
-    }
-    Ok(shortfalls
-        .into_iter()
-        .find_map(|(broker, shortfall)| Some(format!("on broker {broker}, {}", shortfall?))))
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct FindShortfall(Awaited);
-
-impl Task for FindShortfall {
-    type Output = Option<String>;
-
-    async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
-        Ok(broker.short_of(&self.0)?)
-    }
+/// Drops every message, pending or stored, and all claims, flags, rules and faults. Topics, groups,
+/// members and their locks stay. So do the clock, and a policy that name servers own.
+///
+/// All traffic waits meanwhile, so that no client sees a part of the change.
+pub(crate) fn reset(broker: &Broker) -> BrokerResult<()> {
+    broker.faults.clear();
+    blocking(|| {
+        let mut pending = broker.pending.lock();
+        broker.policy.reset(|| pending.clear_log())
+    })?;
+    broker.groups.save()
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,11 +65,11 @@ impl Task for ListFaults {
     type Output = Faults;
 
     async fn on_broker(self, broker: &Broker) -> Result<Faults> {
-        Ok(Faults { faults: broker.faults().list() })
+        Ok(Faults { faults: broker.faults.list() })
     }
 }
 
-impl Operation for ListFaults {
+impl ClusterTask for ListFaults {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Faults> {
         let mut faults = cluster.faults.list();
         for (_, part) in cluster.ask_all(&self).await.require_all()? {
@@ -109,17 +86,17 @@ impl Task for AddFault {
     type Output = Faults;
 
     async fn on_broker(self, broker: &Broker) -> Result<Faults> {
-        broker.add_fault(self.0)?;
+        add_fault(broker, self.0)?;
         ListFaults.on_broker(broker).await
     }
 }
 
-impl Operation for AddFault {
+impl ClusterTask for AddFault {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Faults> {
         // Doing it again would add it twice where it had worked.
         cluster.ask_all(&Ping).await.require_all()?;
         match self.0.requests {
-            Requests::Route => cluster.faults.add(self.0)?,
+            Requests::Route => cluster.faults.add(self.0).map_err(BrokerError::from)?,
             _ => _ = cluster.ask_all(&self).await.require_found()?,
         }
         ListFaults.on_cluster(cluster).await
@@ -133,12 +110,12 @@ impl Task for ClearFaults {
     type Output = Faults;
 
     async fn on_broker(self, broker: &Broker) -> Result<Faults> {
-        broker.faults().clear();
+        broker.faults.clear();
         ListFaults.on_broker(broker).await
     }
 }
 
-impl Operation for ClearFaults {
+impl ClusterTask for ClearFaults {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Faults> {
         cluster.faults.clear();
         cluster.ask_all(&self).await.require_all()?;
@@ -153,13 +130,13 @@ impl Task for AdvanceClock {
     type Output = Clock;
 
     async fn on_broker(self, broker: &Broker) -> Result<Clock> {
-        broker.advance_clock(self.0)?;
-        let now = broker.now();
-        Ok(Clock { ahead_millis: now.movable.0 - now.wall.0 })
+        advance_clock(broker, self.0)?;
+
+        Ok(Clock { ahead_millis: broker.clock.advanced_millis() })
     }
 }
 
-impl Operation for AdvanceClock {
+impl ClusterTask for AdvanceClock {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Clock> {
         // Doing it again would move some clocks twice.
         cluster.ask_all(&Ping).await.require_all()?;
@@ -174,11 +151,11 @@ impl Task for Reset {
     type Output = ();
 
     async fn on_broker(self, broker: &Broker) -> Result<()> {
-        Ok(broker.reset()?)
+        Ok(reset(broker)?)
     }
 }
 
-impl Operation for Reset {
+impl ClusterTask for Reset {
     async fn on_cluster(self, cluster: &Cluster) -> Result<()> {
         cluster.ask_all(&Ping).await.require_all()?;
         cluster.faults.clear();

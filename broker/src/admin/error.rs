@@ -4,8 +4,13 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::Error as BrokerError;
 use crate::gray::PolicyError;
 use crate::group::GroupError;
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+/// The result of a command on this broker, before it is turned into an [`Error`].
+pub(super) type BrokerResult<T> = std::result::Result<T, BrokerError>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -39,7 +44,7 @@ impl Error {
         let (noun, names) =
             (if brokers.len() == 1 { "broker" } else { "brokers" }, brokers.join(", "));
         let cause = format_args!(
-            "{noun} {names} cannot be reached; run this again when that is mended, or after `graymq cluster forget NAME` for one that has gone for good"
+            "{noun} {names} cannot be reached; run this again when that is fixed, or after `graymq cluster forget NAME` for one that has gone for good"
         );
         Error::new(Kind::Unreachable, cause)
     }
@@ -50,30 +55,31 @@ impl Error {
     }
 }
 
-impl From<crate::error::Error> for Error {
-    fn from(error: crate::error::Error) -> Error {
-        use crate::error::Error;
-
+impl From<BrokerError> for Error {
+    fn from(error: BrokerError) -> Error {
+        use BrokerError as E;
         let kind = match &error {
-            Error::Name(_)
-            | Error::Invalid(_)
-            | Error::IllegalMessage(_)
-            | Error::BadFilter(_)
-            | Error::NoSuchQueue { .. }
-            | Error::Log(graymq_commitlog::Error::TooLarge { .. })
-            | Error::Policy(PolicyError::NormalLane | PolicyError::NoNormalQueue { .. }) => {
+            E::Name(_)
+            | E::Invalid(_)
+            | E::IllegalMessage(_)
+            | E::BadFilter(_)
+            | E::NoSuchQueue { .. }
+            | E::Log(graymq_commitlog::Error::TooLarge { .. })
+            | E::Policy(PolicyError::NormalLane | PolicyError::NoNormalQueue { .. }) => {
                 Kind::Invalid
             }
-            Error::Forbidden(_) | Error::SqlDisabled => Kind::Forbidden,
-            Error::NoSuchTopic(_)
-            | Error::NoSuchGroup(_)
-            | Error::NoSuchMessage(_)
-            | Error::Group(GroupError::UnknownLane { .. }) => Kind::NotFound,
-            Error::Inapplicable(_) | Error::Limit { .. } | Error::Group(_) | Error::Policy(_) => {
-                Kind::Conflict
-            }
-            Error::Log(_) | Error::Metadata(_) => Kind::Unavailable,
+            E::Forbidden(_) | E::Denied(_) | E::SqlDisabled => Kind::Forbidden,
+            E::NoSuchTopic(_)
+            | E::NoSuchGroup(_)
+            | E::NoSuchMessage(_)
+            | E::Group(GroupError::UnknownLane { .. }) => Kind::NotFound,
+            E::Log(_)
+            | E::Metadata(_)
+            | E::NotSaved(_)
+            | E::Injected(_)
+            | E::Group(GroupError::CannotSave) => Kind::Unavailable,
+            E::Inapplicable(_) | E::Limit { .. } | E::Group(_) | E::Policy(_) => Kind::Conflict,
         };
-        Self::new(kind, error)
+        Error::new(kind, error)
     }
 }

@@ -1,14 +1,19 @@
 //! How groups stand, what is wrong with them, and where a message went.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::messages::position_of;
-use super::{Cluster, Operation, Partial, Result, Task, merge};
-use crate::core::{Broker, Explanation};
-use crate::group::{Finding, GroupStatus};
-use crate::model::GroupName;
+use super::browse::position_of;
+use super::error::BrokerResult;
+use super::explain::{Explanation, explain};
+use super::{Cluster, ClusterTask, Partial, Result, Task, merge};
+use crate::core::Broker;
+use crate::group::{Finding, Group, GroupStatus, Lag};
+use crate::groups::GroupHandle;
+use crate::model::{GroupName, Lane, Timestamp};
+use crate::sys::blocking;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Groups {
@@ -26,6 +31,51 @@ pub(crate) struct Explanations {
     pub records: Vec<Explanation>,
 }
 
+/// A group's lanes, with their members and their lag. It takes time in proportion to the lag.
+pub(crate) fn status(broker: &Broker, handle: &GroupHandle) -> GroupStatus {
+    let retries = blocking(|| broker.pending.waiting_retries(&handle.name));
+    broker.groups.inspect(handle, |group, cx| {
+        let mut status = group.status(cx);
+        for (route, count) in retries {
+            // A retry stays in its lane only while that lane claims its topic.
+            let lane = if group.claims(&route.mark, &route.first_topic) {
+                route.mark
+            } else {
+                Lane::NORMAL
+            };
+            if let Some(status) = status.lanes.iter_mut().find(|status| status.lane == lane) {
+                status.waiting_retries += count;
+            }
+        }
+        status
+    })
+}
+
+/// The same, for the group of this name.
+pub(crate) fn status_of(broker: &Broker, group: &GroupName) -> BrokerResult<GroupStatus> {
+    Ok(status(broker, &*broker.groups.require(group.as_str())?))
+}
+
+/// What is wrong with any group, in the order of their names.
+pub(crate) fn diagnose(broker: &Broker) -> Vec<Finding> {
+    let mut active = broker.groups.all();
+    active.retain(|handle| handle.peek(Group::is_active));
+    active.sort_by(|a, b| a.name.cmp(&b.name));
+    blocking(|| {
+        active.iter().flat_map(|handle| broker.groups.inspect(handle, Group::diagnose)).collect()
+    })
+}
+
+/// Each lane's lag on each topic, and how long its oldest message has been stored.
+pub(crate) fn lags(broker: &Broker, handle: &GroupHandle) -> Vec<(Lag, Duration)> {
+    let with_age = |lag: Lag| {
+        let oldest = lag.oldest.and_then(|position| broker.messages.read_at(position).ok());
+        let age = oldest.map(|record| broker.clock.wall().since(Timestamp(record.store_time())));
+        (lag, age.unwrap_or_default())
+    };
+    broker.groups.inspect(handle, Group::lags).into_iter().map(with_age).collect()
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ListGroups;
 
@@ -33,15 +83,14 @@ impl Task for ListGroups {
     type Output = Partial<Groups>;
 
     async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
-        let statuses = broker.group_names().into_iter().map(|group| broker.status(&group));
-        // A group may be deleted while the others are looked at.
-        let present =
-            statuses.filter(|status| !matches!(status, Err(crate::error::Error::NoSuchGroup(_))));
-        Ok(Groups { groups: present.collect::<std::result::Result<_, _>>()? }.into())
+        let groups = blocking(|| {
+            broker.groups.listed().iter().map(|handle| status(broker, handle)).collect()
+        });
+        Ok(Groups { groups }.into())
     }
 }
 
-impl Operation for ListGroups {
+impl ClusterTask for ListGroups {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Self::Output> {
         cluster.ask_all(&self).await.partial(|lists| {
             let mut by_group = BTreeMap::<_, Vec<_>>::new();
@@ -66,11 +115,11 @@ impl Task for ShowGroup {
     type Output = Partial<GroupStatus>;
 
     async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
-        Ok(broker.status(&self.0)?.into())
+        Ok(status_of(broker, &self.0)?.into())
     }
 }
 
-impl Operation for ShowGroup {
+impl ClusterTask for ShowGroup {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Self::Output> {
         cluster.ask_all(&self).await.partial(|parts| {
             merge::status(self.0, parts.into_iter().map(|(broker, part)| (broker, part.report)))
@@ -85,11 +134,11 @@ impl Task for Diagnose {
     type Output = Partial<Findings>;
 
     async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
-        Ok(Findings { findings: broker.diagnose()? }.into())
+        Ok(Findings { findings: diagnose(broker) }.into())
     }
 }
 
-impl Operation for Diagnose {
+impl ClusterTask for Diagnose {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Self::Output> {
         cluster.ask_all(&self).await.partial(|parts| {
             let parts = parts.into_iter().map(|(broker, part)| (broker, part.report.findings));
@@ -109,12 +158,13 @@ impl Task for Explain {
     type Output = Partial<Explanations>;
 
     async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
-        let records = broker.explain(&self.group, &self.id, position_of(&self.id, broker))?;
+        let records =
+            explain(broker, &self.group, &self.id, position_of(&broker.messages, &self.id))?;
         Ok(Explanations { records }.into())
     }
 }
 
-impl Operation for Explain {
+impl ClusterTask for Explain {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Self::Output> {
         cluster.ask_all(&self).await.partial(|parts| {
             let records = parts.into_iter().flat_map(|(broker, part)| {

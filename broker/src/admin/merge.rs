@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::traffic::{Total, Traffic};
 use crate::group::{Finding, GroupStatus, LaneStatus, RollbackReport, Skipped, TopicStatus};
 use crate::model::GroupName;
 
@@ -19,7 +18,7 @@ pub(super) fn extend_unique<T: PartialEq>(all: &mut Vec<T>, more: Vec<T>) {
 }
 
 /// Merges the items that have the same key with `add`. The result is sorted by key.
-fn merge_by_key<K: Ord, T>(
+pub(super) fn merge_by_key<K: Ord, T>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,
     add: impl Fn(&mut T, T),
@@ -65,7 +64,7 @@ fn add_lane(sum: &mut LaneStatus, part: LaneStatus) {
         .extend(part.members.into_iter().filter(|member| !known.contains(&member.client_id)));
 
     sum.strict |= part.strict;
-    sum.owed += part.owed;
+    sum.lag += part.lag;
     sum.waiting_retries += part.waiting_retries;
     extend_unique(&mut sum.differences, part.differences);
     let topics = sum.topics.drain(..).chain(part.topics);
@@ -74,7 +73,7 @@ fn add_lane(sum: &mut LaneStatus, part: LaneStatus) {
 
 fn add_topic(sum: &mut TopicStatus, part: TopicStatus) {
     sum.claimed |= part.claimed;
-    sum.owed += part.owed;
+    sum.lag += part.lag;
     sum.waits_for = sum.waits_for.take().or(part.waits_for);
     sum.queues.extend(part.queues);
 }
@@ -106,20 +105,5 @@ pub(super) fn rollback(parts: Vec<(String, RollbackReport)>) -> RollbackReport {
     RollbackReport {
         handed_over,
         skipped: merge_by_key(skipped, |skipped| skipped.topic.clone(), add),
-    }
-}
-
-pub(super) fn traffic(one: Traffic, other: Traffic) -> Traffic {
-    let add = |one: Vec<Total>, other| {
-        let key = |total: &Total| (total.group.clone(), total.topic.clone(), total.lane.clone());
-        merge_by_key(one.into_iter().chain(other), key, |sum: &mut Total, part: Total| {
-            sum.messages += part.messages;
-            sum.bytes += part.bytes;
-        })
-    };
-    Traffic {
-        uptime_millis: one.uptime_millis.min(other.uptime_millis),
-        stored: add(one.stored, other.stored),
-        delivered: add(one.delivered, other.delivered),
     }
 }

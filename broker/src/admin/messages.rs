@@ -5,18 +5,19 @@ use std::sync::atomic::Ordering;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use graymq_remoting::messages::OffsetId;
 use serde::{Deserialize, Serialize};
 
-use super::paging::{self, Cursor};
-use super::{Cluster, Operation, Result, Task};
-use crate::core::{Broker, Page, PeekQuery, Peeked, Publication, Published};
+use super::browse::{Page, PeekQuery, peek, position_of};
+use super::message_json::{Cursor, describe};
+pub(crate) use super::message_json::{Message, Messages};
+use super::publish::{Publication, Published, publish};
+use super::{Cluster, ClusterTask, Result, Task, paging};
+use crate::core::Broker;
 use crate::error::Error;
-use crate::gray::Mark;
-use crate::model::{Lane, LogPosition, QueueId, QueueOffset, TopicName};
+use crate::model::{Lane, QueueId, TopicName};
 
-/// A page that travels to a name server ends early at this much JSON, so that it fits a frame.
-const MAX_TRAVELLING_BYTES: usize = 12 * 1024 * 1024;
+/// A page that is sent to a name server ends early at this much JSON, so that it fits a frame.
+const MAX_PART_BYTES: usize = 12 * 1024 * 1024;
 
 /// A message to store, with one of the two forms of its body.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -44,35 +45,6 @@ pub(crate) struct MessageQuery {
     pub limit: Option<usize>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Messages {
-    pub messages: Vec<Message>,
-    /// The `from` of the next page, if there is one.
-    pub next: Option<Cursor>,
-}
-
-/// A stored message. It has `body` if that is plain text, and otherwise `body_base64`.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Message {
-    pub id: String,
-    pub offset_id: String,
-    /// In a cluster, the broker that has it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub broker: Option<String>,
-    pub queue: QueueId,
-    pub offset: QueueOffset,
-    pub store_time: i64,
-    pub reconsume_times: i32,
-    pub tag: Option<String>,
-    pub keys: Vec<String>,
-    pub mark: Option<Mark>,
-    pub properties: BTreeMap<String, String>,
-    pub body: Option<String>,
-    pub body_base64: Option<String>,
-    /// The codec of a body that the broker could not expand.
-    pub compression: Option<String>,
-}
-
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Publish {
     pub topic: TopicName,
@@ -93,11 +65,11 @@ impl Task for Publish {
         };
         let message =
             Publication { body, tag, keys, lane: lane.unwrap_or_default(), queue, properties };
-        Ok(broker.publish(&self.topic, &message).await?)
+        Ok(publish(broker, &self.topic, &message).await?)
     }
 }
 
-impl Operation for Publish {
+impl ClusterTask for Publish {
     /// The brokers that have the topic take turns, or all that are up if it is new. A given queue
     /// is the first broker's, so that messages aimed at it stay in order.
     async fn on_cluster(self, cluster: &Cluster) -> Result<Published> {
@@ -125,17 +97,17 @@ impl Task for Peek {
 
     async fn on_broker(self, broker: &Broker) -> Result<Messages> {
         let MessageQuery { queue, key, id, newest_first, from, limit } = self.query;
-        let id_position = id.as_deref().and_then(|id| position_of(id, broker));
+        let id_position = id.as_deref().and_then(|id| position_of(&broker.messages, id));
         let from = from.as_deref().map(paging::position).transpose()?;
         let limit = limit.unwrap_or(DEFAULT_PAGE_MESSAGES);
         let query = PeekQuery { queue, key, id, id_position, newest_first, from, limit };
-        let Page { messages, next } = broker.peek(&self.topic, &query)?;
+        let Page { messages, next } = peek(broker, &self.topic, &query)?;
         let messages = messages.into_iter().map(describe).collect();
         Ok(Messages { messages, next: next.map(Cursor::Broker) })
     }
 }
 
-impl Operation for Peek {
+impl ClusterTask for Peek {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Messages> {
         let Peek { topic, query } = self;
         let page =
@@ -166,41 +138,6 @@ impl Task for PeekPart {
 
     async fn on_broker(self, broker: &Broker) -> Result<Messages> {
         let page = Peek { topic: self.topic, query: self.query }.on_broker(broker).await?;
-        Ok(paging::shorten(page, MAX_TRAVELLING_BYTES))
-    }
-}
-
-/// Where `id` points, if it is the offset id of a message on this broker and not on another.
-pub(super) fn position_of(id: &str, broker: &Broker) -> Option<LogPosition> {
-    let OffsetId { store_host, log_position } = id.parse().ok()?;
-    let record = broker.record_by_position(LogPosition(log_position)).ok()?;
-    (record.store_host() == store_host).then_some(record.position())
-}
-
-fn describe(message: Peeked) -> Message {
-    let record = &message.record;
-    let offset_id =
-        OffsetId { store_host: record.store_host(), log_position: record.position().0 }.to_string();
-    let bytes = &message.body.bytes;
-    let text = str::from_utf8(bytes).ok().filter(|text| {
-        let is_binary = |c: char| c.is_control() && !c.is_whitespace();
-        message.body.compression.is_none() && !text.contains(is_binary)
-    });
-    Message {
-        // Clients, too, show the offset id of a message that has no other.
-        id: message.id().unwrap_or(&offset_id).to_owned(),
-        offset_id,
-        broker: None,
-        queue: record.queue_id(),
-        offset: record.queue_offset(),
-        store_time: record.store_time(),
-        reconsume_times: record.reconsume_times(),
-        tag: message.tag(),
-        keys: message.keys(),
-        mark: message.mark(),
-        properties: message.properties(),
-        body: text.map(str::to_owned),
-        body_base64: text.is_none().then(|| STANDARD.encode(bytes)),
-        compression: message.body.compression.map(str::to_owned),
+        Ok(paging::shorten(page, MAX_PART_BYTES))
     }
 }

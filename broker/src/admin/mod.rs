@@ -1,74 +1,37 @@
-//! What operators ask for, as typed values that know no protocol.
+//! Every operating command, whether it comes from the HTTP API, from Apache's tools or from a test.
 //!
-//! Each [`Operation`] says how one broker does it, and how a name server does it for its whole
-//! cluster. The second is made of [commands]: tasks that travel to every broker over the connection
-//! that it registered with, and whose answers are merged.
+//! A command is a plain function over the broker's owners. Those that the HTTP API offers are also
+//! a [`Task`], which says how one broker does it, and a [`ClusterTask`], which says how a name server
+//! does it. A name server sends [commands] to each of its brokers and merges their answers.
 
 pub(crate) mod brokers;
+pub(crate) mod browse;
 mod cluster;
 mod commands;
 pub(crate) mod controls;
 mod error;
+pub(crate) mod explain;
+pub(crate) mod group_configs;
 pub(crate) mod groups;
+pub(crate) mod members;
 mod merge;
+mod message_json;
 pub(crate) mod messages;
+pub(crate) mod offsets;
 mod paging;
 pub(crate) mod policy;
+pub(crate) mod publish;
 pub(crate) mod release;
+pub(crate) mod settings;
+mod target;
+mod task;
 pub(crate) mod timers;
 pub(crate) mod topics;
 pub(crate) mod traffic;
+pub(crate) mod wait;
 
-use std::sync::Arc;
-
-use serde::{Deserialize, Serialize};
-
-pub(crate) use self::cluster::{BrokerChannel, Cluster, Health};
+pub(crate) use self::cluster::{BrokerChannel, Cluster, ClusterHealth};
 pub(crate) use self::commands::execute;
-pub(crate) use self::error::{Error, Kind};
-use crate::core::Broker;
-
-pub(crate) type Result<T> = std::result::Result<T, Error>;
-
-/// Something that one broker can do.
-pub(crate) trait Task: Send + Sync {
-    type Output: Send;
-
-    fn on_broker(self, broker: &Broker) -> impl Future<Output = Result<Self::Output>> + Send;
-}
-
-/// A task that a cluster can do too.
-pub(crate) trait Operation: Task {
-    fn on_cluster(self, cluster: &Cluster) -> impl Future<Output = Result<Self::Output>> + Send;
-}
-
-/// What operations are done on.
-#[derive(Clone)]
-pub(crate) enum AdminTarget {
-    Broker(Arc<Broker>),
-    Cluster(Arc<Cluster>),
-}
-
-impl AdminTarget {
-    pub async fn run<O: Operation>(&self, operation: O) -> Result<O::Output> {
-        match self {
-            AdminTarget::Broker(broker) => operation.on_broker(broker).await,
-            AdminTarget::Cluster(cluster) => operation.on_cluster(cluster).await,
-        }
-    }
-}
-
-/// A report, and the brokers that it leaves out.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Partial<T> {
-    #[serde(flatten)]
-    pub report: T,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unreachable: Vec<String>,
-}
-
-impl<T> From<T> for Partial<T> {
-    fn from(report: T) -> Partial<T> {
-        Partial { report, unreachable: Vec::new() }
-    }
-}
+pub(crate) use self::error::{Error, Kind, Result};
+pub(crate) use self::target::{AdminTarget, ClusterTask};
+pub(crate) use self::task::{Partial, Task};

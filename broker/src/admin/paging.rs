@@ -1,36 +1,16 @@
 //! Pages through a topic's messages on several brokers, as if they were on one.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fmt;
 
-use graymq_remoting::messages::OffsetId;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use serde::{Deserialize, Serialize};
 
-use super::messages::{Message, Messages};
+use super::message_json::{Cursor, Message, Messages};
 use super::{Error, Kind, Result};
+use crate::core::OffsetId;
 use crate::model::{LogPosition, excerpt};
 
 /// Broker names in a cursor are escaped, so that it can be split, and pasted into a shell.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-
-/// Where a page starts.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(untagged)]
-pub(crate) enum Cursor {
-    Broker(LogPosition),
-    /// `NAME:POSITION` for each broker that has more, with commas between.
-    Cluster(String),
-}
-
-impl fmt::Display for Cursor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Cursor::Broker(position) => position.0.fmt(f),
-            Cursor::Cluster(positions) => positions.fmt(f),
-        }
-    }
-}
 
 fn not_a_cursor(text: &str) -> Error {
     Error::new(

@@ -1,14 +1,11 @@
 //! Flags, strict groups, topic rules and the switch.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
-use super::{Cluster, Operation, Result, Task};
+use super::{Cluster, ClusterTask, Result, Task};
 use crate::core::Broker;
 use crate::gray::{ClientPattern, Flag, Policy, PolicyError, TopicRule};
 use crate::model::{GroupName, Lane, TopicName};
-use crate::storage::VersionedPolicy;
 
 pub(crate) struct ShowPolicy;
 
@@ -16,11 +13,11 @@ impl Task for ShowPolicy {
     type Output = Policy;
 
     async fn on_broker(self, broker: &Broker) -> Result<Policy> {
-        Ok(Policy::clone(&broker.policy()))
+        Ok(Policy::clone(&broker.policy.current()))
     }
 }
 
-impl Operation for ShowPolicy {
+impl ClusterTask for ShowPolicy {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Policy> {
         Ok(cluster.policy().await.policy.clone())
     }
@@ -70,11 +67,11 @@ impl Task for ChangePolicy {
         if let Some(check) = self.check() {
             check.on_broker(broker).await?;
         }
-        Ok(broker.change_policy(|policy| self.apply(policy).map(|()| policy.clone()))?)
+        Ok(broker.policy.change(|policy| self.apply(policy).map(|()| policy.clone()))?)
     }
 }
 
-impl Operation for ChangePolicy {
+impl ClusterTask for ChangePolicy {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Policy> {
         if let Some(check) = self.check() {
             cluster.ask_all(&check).await.require_no_refusal()?;
@@ -91,50 +88,13 @@ impl Task for CheckMarkable {
 
     async fn on_broker(self, broker: &Broker) -> Result<()> {
         let CheckMarkable(topic) = self;
-        if broker.is_unmarkable(&topic) {
+        if topic.is_retry()
+            || broker.topics.get(topic.as_str()).is_some_and(|topic| !topic.takes_marks())
+        {
             let cause =
                 format!("a rule cannot mark the messages of {topic}, which is the broker's own");
             return Err(crate::error::Error::Invalid(cause).into());
         }
         Ok(())
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct AdoptPolicy(pub Arc<VersionedPolicy>);
-
-impl Task for AdoptPolicy {
-    type Output = ();
-
-    async fn on_broker(self, broker: &Broker) -> Result<()> {
-        Ok(broker.adopt_policy(Arc::unwrap_or_clone(self.0))?)
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct FindLaterPolicy {
-    pub than: u64,
-}
-
-impl Task for FindLaterPolicy {
-    type Output = Option<VersionedPolicy>;
-
-    async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
-        Ok(broker.policy_after(self.than))
-    }
-}
-
-/// Answers with a policy later than `base` if the broker has one, and otherwise adopts `new`.
-#[derive(Serialize, Deserialize)]
-pub(super) struct ProposePolicy {
-    pub base: u64,
-    pub new: VersionedPolicy,
-}
-
-impl Task for ProposePolicy {
-    type Output = Option<VersionedPolicy>;
-
-    async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
-        Ok(broker.judge_policy(self.base, self.new)?)
     }
 }

@@ -1,14 +1,91 @@
 //! The two ends of a release. In a cluster, neither begins unless every broker answers.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
+use super::error::BrokerResult;
 use super::groups::ShowGroup;
-use super::{Cluster, Error, Kind, Operation, Result, Task, merge};
-use crate::core::{Broker, PromoteOptions, PromotionReport};
-use crate::group::{GroupError, MemberStatus, Promotion, RollbackReport};
-use crate::model::{GroupName, Lane, TopicName};
+use super::{Cluster, ClusterTask, Error, Kind, Result, Task, merge};
+use crate::core::Broker;
+use crate::error::Error as BrokerError;
+use crate::group::{Difference, GroupError, MemberStatus, Promotion, RollbackReport};
+use crate::model::{ClientId, GroupName, Lane, TopicName};
+
+/// How often a promotion looks whether its lane has drained.
+const DRAIN_POLL: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct PromoteOptions {
+    pub lane: Lane,
+    /// The one member to promote; all of them if absent.
+    pub client: Option<ClientId>,
+    /// How long to wait for the lane to drain.
+    pub timeout: Duration,
+    /// Neither wait nor compare subscriptions.
+    pub force: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PromotionReport {
+    pub promoted: Vec<ClientId>,
+    /// Whether the lane's claims have ended; not while it has other members, or is strict.
+    pub lane_ended: bool,
+    /// How the promoted subscriptions differ from what normal had.
+    pub differences: Vec<Difference>,
+    /// The lag that a forced promotion found.
+    pub undrained: u64,
+}
+
+impl PromoteOptions {
+    /// Waits until `count_lag` gives 0, or not at all if forced. Returns the lag that is left.
+    async fn drain<E, F>(
+        &self,
+        group: &GroupName,
+        count_lag: impl Fn() -> F,
+    ) -> std::result::Result<u64, E>
+    where
+        E: From<BrokerError>,
+        F: Future<Output = std::result::Result<u64, E>>,
+    {
+        let PromoteOptions { lane, timeout, force, .. } = self;
+        let began = Instant::now();
+        loop {
+            let lag = count_lag().await?;
+            if lag == 0 || *force {
+                return Ok(lag);
+            }
+            if began.elapsed() >= *timeout {
+                let seconds = timeout.as_secs();
+                return Err(BrokerError::Inapplicable(format!("lane {lane} of group {group} has not drained: it still has a lag of {lag} after {seconds} s; wait longer, or force it and normal takes those messages over")).into());
+            }
+            tokio::time::sleep(DRAIN_POLL).await;
+        }
+    }
+}
+
+/// Waits for a lane to drain, and then flags its members normal. Nothing changes during the wait.
+pub(crate) async fn promote(
+    broker: &Broker,
+    group: &GroupName,
+    options: &PromoteOptions,
+) -> BrokerResult<PromotionReport> {
+    let asked = plan_promotion(broker, group, options)?;
+    broker.policy.check_is_own()?;
+    let undrained =
+        options.drain(group, || async { count_undrained(broker, group, &asked) }).await?;
+    // Members may have come and gone during the wait.
+    let promotion = plan_promotion(broker, group, options)?;
+    broker.policy.change(|policy| policy.promote(group, &promotion.clients))?;
+    Ok(PromotionReport {
+        lane_ended: finish_promotion(broker, group, &promotion)?,
+        promoted: promotion.clients,
+        differences: promotion.differences,
+        undrained,
+    })
+}
 
 pub(crate) struct Promote {
     pub group: GroupName,
@@ -19,11 +96,11 @@ impl Task for Promote {
     type Output = PromotionReport;
 
     async fn on_broker(self, broker: &Broker) -> Result<PromotionReport> {
-        Ok(broker.promote(&self.group, &self.options).await?)
+        Ok(promote(broker, &self.group, &self.options).await?)
     }
 }
 
-impl Operation for Promote {
+impl ClusterTask for Promote {
     /// The flags are one change for all brokers, made once each has drained.
     async fn on_cluster(self, cluster: &Cluster) -> Result<PromotionReport> {
         let Promote { group, options } = self;
@@ -32,11 +109,11 @@ impl Operation for Promote {
         for (broker, promotion) in cluster.ask_all(&plan).await.require_found()? {
             counts.push((broker, CountUndrained { group: group.clone(), promotion }));
         }
-        let owed = || async {
-            let owed = cluster.ask_each(&counts).await.require_found()?;
-            Ok::<_, Error>(owed.into_iter().map(|(_, owed)| owed).sum())
+        let lag = || async {
+            let lag = cluster.ask_each(&counts).await.require_found()?;
+            Ok::<_, Error>(lag.into_iter().map(|(_, lag)| lag).sum())
         };
-        let undrained = options.drain(&group, owed).await?;
+        let undrained = options.drain(&group, lag).await?;
 
         // Members may have come and gone during the wait.
         let (mut clients, mut differences, mut finishes) =
@@ -64,11 +141,9 @@ impl Task for PlanPromotion {
     type Output = Promotion;
 
     async fn on_broker(self, broker: &Broker) -> Result<Promotion> {
-        broker.plan_promotion(&self.group, &self.options).map_err(|error| match error {
+        plan_promotion(broker, &self.group, &self.options).map_err(|error| match error {
             // It may read from other brokers only.
-            crate::error::Error::Group(GroupError::NotAMember { .. }) => {
-                Error::new(Kind::NotFound, error)
-            }
+            BrokerError::Group(GroupError::NotAMember { .. }) => Error::new(Kind::NotFound, error),
             error => error.into(),
         })
     }
@@ -84,7 +159,7 @@ impl Task for CountUndrained {
     type Output = u64;
 
     async fn on_broker(self, broker: &Broker) -> Result<u64> {
-        Ok(broker.left_to_drain(&self.group, &self.promotion)?)
+        Ok(count_undrained(broker, &self.group, &self.promotion)?)
     }
 }
 
@@ -98,8 +173,45 @@ impl Task for FinishPromotion {
     type Output = bool;
 
     async fn on_broker(self, broker: &Broker) -> Result<bool> {
-        Ok(broker.finish_promotion(&self.group, &self.promotion)?)
+        Ok(finish_promotion(broker, &self.group, &self.promotion)?)
     }
+}
+
+/// Reports what a rollback would do, and changes nothing.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PlanRollback {
+    pub group: GroupName,
+    pub lane: Lane,
+}
+
+impl Task for PlanRollback {
+    type Output = RollbackReport;
+
+    async fn on_broker(self, broker: &Broker) -> Result<RollbackReport> {
+        let handle = broker.groups.require(self.group.as_str())?;
+        let plan = broker.groups.inspect(&handle, |group, cx| group.plan_rollback(&self.lane, cx));
+        Ok(plan.map_err(BrokerError::from)?)
+    }
+}
+
+impl ClusterTask for PlanRollback {
+    async fn on_cluster(self, cluster: &Cluster) -> Result<RollbackReport> {
+        Ok(merge::rollback(cluster.ask_all(&self).await.require_found()?))
+    }
+}
+
+/// Ends a lane's claims now. Its unconsumed messages reach normal shortly after.
+pub(crate) fn rollback(
+    broker: &Broker,
+    group: &GroupName,
+    lane: &Lane,
+) -> BrokerResult<RollbackReport> {
+    let handle = broker.groups.require(group.as_str())?;
+    let report = broker.groups.inspect(&handle, |group, cx| group.plan_rollback(lane, cx))?;
+    broker.groups.update_and_save(&handle, |group, cx| {
+        Ok(group.rollback(lane, report.handed_over, cx)?)
+    })?;
+    Ok(report)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -112,11 +224,11 @@ impl Task for Rollback {
     type Output = RollbackReport;
 
     async fn on_broker(self, broker: &Broker) -> Result<RollbackReport> {
-        Ok(broker.rollback(&self.group, &self.lane)?)
+        Ok(rollback(broker, &self.group, &self.lane)?)
     }
 }
 
-impl Operation for Rollback {
+impl ClusterTask for Rollback {
     async fn on_cluster(self, cluster: &Cluster) -> Result<RollbackReport> {
         // A broker that has just restarted knows no members yet, and would go ahead alone.
         let statuses = cluster.ask_all(&ShowGroup(self.group.clone())).await.require_found()?;
@@ -127,7 +239,7 @@ impl Operation for Rollback {
         if !clients.is_empty() && !self.lane.is_normal() {
             let refusal =
                 GroupError::HasMembers { lane: self.lane, clients: Vec::from_iter(clients) };
-            return Err(crate::error::Error::Group(refusal).into());
+            return Err(BrokerError::Group(refusal).into());
         }
         Ok(merge::rollback(cluster.ask_all(&self).await.require_found()?))
     }
@@ -142,7 +254,7 @@ pub(crate) struct AbandonTopic {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Abandoned {
-    /// How many messages the group was still owed.
+    /// How many messages the group had not consumed.
     pub skipped: u64,
 }
 
@@ -150,11 +262,19 @@ impl Task for AbandonTopic {
     type Output = Abandoned;
 
     async fn on_broker(self, broker: &Broker) -> Result<Abandoned> {
-        Ok(Abandoned { skipped: broker.abandon(&self.group, &self.topic)? })
+        let AbandonTopic { group, topic } = &self;
+        broker.topics.require(topic.as_str())?;
+        let handle = broker.groups.require(group.as_str())?;
+        let skipped = broker
+            .groups
+            .inspect(&handle, |group, cx| group.plan_abandon(topic, cx))
+            .map_err(BrokerError::from)?;
+        broker.groups.update_and_save(&handle, |group, cx| Ok(group.abandon(topic, cx)?))?;
+        Ok(Abandoned { skipped })
     }
 }
 
-impl Operation for AbandonTopic {
+impl ClusterTask for AbandonTopic {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Abandoned> {
         // As with a rollback, a broker that knows no members yet must not go ahead alone.
         let statuses = cluster.ask_all(&ShowGroup(self.group.clone())).await.require_found()?;
@@ -163,9 +283,36 @@ impl Operation for AbandonTopic {
         if let Some(status) = lanes.find(|status| status.members.iter().any(subscribes)) {
             let AbandonTopic { group, topic } = self;
             let refusal = GroupError::StillRead { group, lane: status.lane, topic };
-            return Err(crate::error::Error::Group(refusal).into());
+            return Err(BrokerError::Group(refusal).into());
         }
         let parts = cluster.ask_all(&self).await.require_found()?;
         Ok(Abandoned { skipped: parts.into_iter().map(|(_, part)| part.skipped).sum() })
     }
+}
+
+fn plan_promotion(
+    broker: &Broker,
+    group: &GroupName,
+    options: &PromoteOptions,
+) -> BrokerResult<Promotion> {
+    let PromoteOptions { lane, client, force, .. } = options;
+    let handle = broker.groups.require(group.as_str())?;
+    Ok(broker
+        .groups
+        .inspect(&handle, |group, cx| group.plan_promotion(lane, client.as_ref(), *force, cx))?)
+}
+
+fn count_undrained(broker: &Broker, group: &GroupName, promotion: &Promotion) -> BrokerResult<u64> {
+    let handle = broker.groups.require(group.as_str())?;
+    Ok(broker.groups.inspect(&handle, |group, cx| group.left_to_drain(promotion, cx)))
+}
+
+/// Ends the lane if the policy has moved its last member out. Tells whether it did.
+fn finish_promotion(
+    broker: &Broker,
+    group: &GroupName,
+    promotion: &Promotion,
+) -> BrokerResult<bool> {
+    let handle = broker.groups.require(group.as_str())?;
+    broker.groups.update_and_save(&handle, |group, cx| Ok(group.finish_promotion(promotion, cx)))
 }

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cluster, Operation, Partial, Result, Task, merge};
-use crate::core::{Broker, Tally};
+use super::{Cluster, ClusterTask, Partial, Result, Task, merge};
+use crate::core::Broker;
 use crate::model::{GroupName, Lane, TopicName};
+use crate::stats::{Meter, Throughput, Window};
 
 /// What has passed since the broker started.
 #[derive(Default, Serialize, Deserialize)]
@@ -26,6 +27,60 @@ pub(crate) struct Total {
     pub bytes: u64,
 }
 
+/// A stream of messages whose rate is known.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Source<'a> {
+    Stored,
+    Delivered,
+    EmptyPulls,
+    StoredIn { topic: &'a str },
+    DeliveredTo { group: &'a str, topic: &'a str },
+}
+
+/// What has passed lately. Nothing has, for a topic or a group that does not exist.
+pub(crate) fn throughput(broker: &Broker, source: Source<'_>, window: Window) -> Throughput {
+    let stats = &broker.stats;
+    let meter = match source {
+        Source::Stored => Some(stats.stored.clone()),
+        Source::Delivered => Some(stats.delivered.clone()),
+        Source::EmptyPulls => Some(stats.empty_pulls.clone()),
+        Source::StoredIn { topic } => broker.topics.get(topic).map(|topic| topic.stored.clone()),
+        Source::DeliveredTo { group, topic } => {
+            broker.groups.get(group).and_then(|handle| handle.delivered.get(topic))
+        }
+    };
+    meter.map(|meter| stats.throughput(&meter, window)).unwrap_or_default()
+}
+
+/// What each topic has stored and each group has been delivered, by lane.
+pub(crate) fn count(broker: &Broker) -> Traffic {
+    let mut traffic =
+        Traffic { uptime_millis: broker.stats.uptime().as_millis() as u64, ..Traffic::default() };
+    for topic in broker.topics.all() {
+        traffic.stored.extend(totals(None, Some(&topic.name), &topic.stored));
+    }
+    for handle in broker.groups.listed() {
+        for (topic, meter) in handle.delivered.entries() {
+            traffic.delivered.extend(totals(Some(&handle.name), topic.as_ref(), &meter));
+        }
+    }
+    traffic
+}
+
+fn totals(
+    group: Option<&GroupName>,
+    topic: Option<&TopicName>,
+    meter: &Meter,
+) -> impl Iterator<Item = Total> {
+    meter.by_lane().map(move |(lane, count)| Total {
+        group: group.cloned(),
+        topic: topic.cloned(),
+        lane,
+        messages: count.messages,
+        bytes: count.bytes,
+    })
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CountTraffic;
 
@@ -33,34 +88,29 @@ impl Task for CountTraffic {
     type Output = Partial<Traffic>;
 
     async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
-        let total = |group, Tally { topic, lane, count }| Total {
-            group,
-            topic,
-            lane,
-            messages: count.messages,
-            bytes: count.bytes,
-        };
-        let delivered = broker.group_names().into_iter().flat_map(|group| {
-            let tallies = broker.served_tallies(&group).into_iter();
-            tallies.map(move |tally| total(Some(group.clone()), tally))
-        });
-        let traffic = Traffic {
-            uptime_millis: broker.uptime().as_millis() as u64,
-            stored: broker.stored_tallies().into_iter().map(|tally| total(None, tally)).collect(),
-            delivered: delivered.collect(),
-        };
-        Ok(traffic.into())
+        Ok(count(broker).into())
     }
 }
 
-impl Operation for CountTraffic {
+impl ClusterTask for CountTraffic {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Self::Output> {
         cluster.ask_all(&self).await.partial(|parts| {
-            parts
-                .into_iter()
-                .map(|(_, part)| part.report)
-                .reduce(merge::traffic)
-                .unwrap_or_default()
+            parts.into_iter().map(|(_, part)| part.report).reduce(add).unwrap_or_default()
         })
+    }
+}
+
+fn add(one: Traffic, other: Traffic) -> Traffic {
+    let add = |one: Vec<Total>, other| {
+        let key = |total: &Total| (total.group.clone(), total.topic.clone(), total.lane.clone());
+        merge::merge_by_key(one.into_iter().chain(other), key, |sum: &mut Total, part: Total| {
+            sum.messages += part.messages;
+            sum.bytes += part.bytes;
+        })
+    };
+    Traffic {
+        uptime_millis: one.uptime_millis.min(other.uptime_millis),
+        stored: add(one.stored, other.stored),
+        delivered: add(one.delivered, other.delivered),
     }
 }

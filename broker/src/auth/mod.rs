@@ -1,4 +1,7 @@
 //! Who may connect, and what each account may do.
 
 pub(crate) mod acl;
+mod authenticator;
 pub(crate) mod tls;
+
+pub(crate) use authenticator::Authenticator;

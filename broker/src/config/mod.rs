@@ -28,7 +28,6 @@ pub(crate) use self::keys::MAX_QUEUES;
 pub use self::keys::Settings;
 use self::keys::{Change, KEYS, Key};
 pub(crate) use self::unsupported_keys::{DEFAULT_TLS_FILE, is_name_server_default};
-pub use crate::model::GrayQueueRouting;
 use crate::model::excerpt;
 pub(crate) use crate::model::words::fold;
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Error, refusal};
-use crate::core::{Peeked, Publication};
+use crate::admin::browse::Peeked;
+use crate::admin::publish::Publication;
 use crate::model::Lane;
 
 /// A message for [`TestBroker::send`](super::TestBroker::send).

@@ -15,8 +15,14 @@ use tokio::sync::oneshot;
 pub use builder::Builder;
 pub use message::{Message, StoredMessage};
 
-use crate::core::{Broker, Fault, PeekQuery};
-pub use crate::core::{Effect, Requests};
+use crate::admin::browse::PeekQuery;
+use crate::admin::browse::peek;
+use crate::admin::publish::publish;
+use crate::admin::wait::{Awaited, Wait};
+use crate::admin::{Task, controls};
+use crate::core::Broker;
+use crate::faults::Fault;
+pub use crate::faults::{Effect, Requests};
 pub use crate::group::Goal;
 use crate::model::{GroupName, Lane, TopicName};
 use crate::server::Addresses;
@@ -98,7 +104,7 @@ impl TestBroker {
         let topic: TopicName = topic.parse().map_err(refusal)?;
         let (broker, message) = (Arc::clone(&self.broker), message.into_publication()?);
         self.block_on(
-            async move { Ok(broker.publish(&topic, &message).await.map_err(refusal)?.id) },
+            async move { Ok(publish(&broker, &topic, &message).await.map_err(refusal)?.id) },
         )
     }
 
@@ -109,7 +115,7 @@ impl TestBroker {
             let (mut all, mut query) =
                 (Vec::new(), PeekQuery { limit: PAGE_MESSAGES, ..PeekQuery::default() });
             loop {
-                let page = broker.peek(&topic, &query)?;
+                let page = peek(broker, &topic, &query)?;
                 all.extend(page.messages.into_iter().map(StoredMessage::of));
                 query.from = page.next;
                 if page.next.is_none() {
@@ -154,24 +160,24 @@ impl TestBroker {
         let at_least_once =
             |times| NonZeroU32::new(times).ok_or_else(|| refusal("times must be at least 1"));
         let times = times.map(at_least_once).transpose()?;
-        self.broker.add_fault(Fault { requests, effect, topic, times }).map_err(refusal)
+        controls::add_fault(&self.broker, Fault { requests, effect, topic, times }).map_err(refusal)
     }
 
     /// Removes every fault.
     pub fn clear_faults(&self) {
-        self.broker.faults().clear();
+        self.broker.faults.clear();
     }
 
     /// Brings pending delays, retries, check-backs, invisibility and grace periods closer. What
     /// has come due has been delivered when this returns.
     pub fn advance_clock(&self, by: Duration) -> Result<(), Error> {
-        self.call(move |broker| broker.advance_clock(by))
+        self.call(move |broker| controls::advance_clock(broker, by))
     }
 
     /// Drops all messages, timers, claims, flags, rules and faults. Topics stay, and connected
     /// clients get every later message.
     pub fn reset(&self) -> Result<(), Error> {
-        self.call(Broker::reset)
+        self.call(controls::reset)
     }
 
     fn waiting(
@@ -184,7 +190,8 @@ impl TestBroker {
         let group: GroupName = group.parse().map_err(refusal)?;
         let lane = lane.map(str::parse::<Lane>).transpose().map_err(refusal)?;
         let broker = Arc::clone(&self.broker);
-        Ok(async move { broker.wait(&group, lane.as_ref(), goal, timeout).await.map_err(refusal) })
+        let wait = Wait { awaited: Awaited { group, lane, goal }, timeout };
+        Ok(async move { wait.on_broker(&broker).await.map_err(refusal) })
     }
 
     /// Runs a control on the broker's threads, since it must not depend on the caller's runtime.

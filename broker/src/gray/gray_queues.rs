@@ -3,8 +3,7 @@
 //! The first gray queue is the topic's last, the second its first, and so on inwards.
 
 use super::PolicyError;
-use crate::config::GrayQueueRouting;
-use crate::model::QueueId;
+use crate::model::{GrayQueueRouting, QueueId};
 
 /// Which queues of a topic are gray. The default has none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -77,8 +77,8 @@ impl Mark {
         (!lane.is_normal()).then_some(Mark { lane, source })
     }
 
-    /// The mark that the value of a marking property asks for. No client can be in a lane with an
-    /// impossible name, so normal gets such a message.
+    /// The mark that the value of a marking property asks for. A value that is not a valid lane
+    /// name gives no mark, so normal gets the message.
     pub fn of_property(value: &str) -> Option<Mark> {
         Mark::new(Lane::from_gray_flag(value).ok()?, MarkSource::Property)
     }
@@ -154,7 +154,7 @@ fn bucket(text: &str, body: &[u8]) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::GrayQueueRouting;
+    use crate::model::GrayQueueRouting;
 
     fn marker<'a>(sender: &'a Lane, rules: &'a [(Lane, TopicRule)]) -> Marker<'a> {
         Marker { sender, rules, gray_queues: GrayQueues::default() }
@@ -174,8 +174,10 @@ mod tests {
     #[test]
     fn a_property_beats_the_sender_which_beats_a_rule() {
         let rules = [("green".parse().unwrap(), TopicRule::Where(Filter::sql("n > 1").unwrap()))];
-        let (blue, normal) = ("blue".parse().unwrap(), Lane::NORMAL);
-        let (from_blue, from_normal) = (marker(&blue, &rules), marker(&normal, &rules));
+        let blue = "blue".parse().unwrap();
+        let normal = Lane::NORMAL;
+        let from_blue = marker(&blue, &rules);
+        let from_normal = marker(&normal, &rules);
         assert_eq!(
             marked(&from_blue, Some("true"), "n\x012"),
             Some(("gray".into(), MarkSource::Property))
@@ -198,7 +200,8 @@ mod tests {
             };
             (0..10_000).map(|key| lane(key).map(|(lane, _)| lane)).collect()
         };
-        let (low, high) = (lanes_at(10), lanes_at(50));
+        let low = lanes_at(10);
+        let high = lanes_at(50);
         let count = |lane: &str| low.iter().filter(|found| found.as_deref() == Some(lane)).count();
         assert!((900..1100).contains(&count("gray")) && (2850..3150).contains(&count("blue")));
         assert!(
@@ -216,7 +219,8 @@ mod tests {
 
     #[test]
     fn a_written_mark_reads_back() {
-        let (mark, mut text) = (Mark::new(Lane::gray(), MarkSource::Rule), String::from("a\x01b"));
+        let mark = Mark::new(Lane::gray(), MarkSource::Rule);
+        let mut text = String::from("a\x01b");
         mark.as_ref().unwrap().write(&mut text);
         assert_eq!(Mark::read(&text), mark);
     }

@@ -68,11 +68,12 @@ pub(crate) struct Flag {
 
 /// What a client says about its own lane.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Origin {
+pub(crate) struct DeclaredLane {
     /// The `grayFlag` of its heartbeat, which its other requests do not show.
     pub gray_flag: Option<Lane>,
-    /// The lane that each of its requests shows: that of its header, else of its port.
-    pub shown: Lane,
+    /// The lane that each of its requests declares, in its header or by the address it was sent to.
+    #[serde(rename = "shown")]
+    pub request_lane: Lane,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,19 +89,19 @@ pub(crate) struct Policy {
 
 impl Policy {
     /// A client's lane in `group`: by the newest stored flag, else by what the client says.
-    pub fn lane_of(&self, client: Option<&ClientId>, group: &str, origin: &Origin) -> Lane {
+    pub fn lane_of(&self, client: Option<&ClientId>, group: &str, declared: &DeclaredLane) -> Lane {
         if self.switched_off {
             return Lane::NORMAL;
         }
         let stored = client.and_then(|client| self.stored_flag(client, group));
-        stored.or(origin.gray_flag.as_ref()).unwrap_or(&origin.shown).clone()
+        stored.or(declared.gray_flag.as_ref()).unwrap_or(&declared.request_lane).clone()
     }
 
     fn stored_flag(&self, client: &ClientId, group: &str) -> Option<&Lane> {
         let applies = |flag: &&Flag| {
             flag.group.as_ref().is_none_or(|only| only.as_str() == group)
                 && (flag.client.0 == *client
-                    || flag.client.is_glob() && flag.client.matches(client))
+                    || (flag.client.is_glob() && flag.client.matches(client)))
         };
         self.flags.iter().rev().find(applies).map(|flag| &flag.lane)
     }
@@ -137,9 +138,8 @@ impl Policy {
 
     /// Stores `flag` as the newest, in place of any for the same clients and group.
     pub fn set_flag(&mut self, flag: Flag) -> Result<(), PolicyError> {
-        let others = || {
-            self.flags.iter().filter(|old| (&old.client, &old.group) != (&flag.client, &flag.group))
-        };
+        let others =
+            || self.flags.iter().filter(|old| old.client != flag.client || old.group != flag.group);
         if others().count() >= MAX_FLAGS {
             return Err(PolicyError::Limit { what: "stored flags", limit: MAX_FLAGS });
         }
@@ -156,12 +156,13 @@ impl Policy {
         Ok(())
     }
 
-    /// Flags `clients` normal in `group`, which carries a promotion out.
+    /// Flags `clients` normal in `group`, which is how they are promoted.
     pub fn promote(&mut self, group: &GroupName, clients: &[ClientId]) -> Result<(), PolicyError> {
-        clients.iter().try_for_each(|client| {
-            let (client, group) = (client.clone().into(), Some(group.clone()));
-            self.set_flag(Flag { client, group, lane: Lane::NORMAL })
-        })
+        for client in clients {
+            let client = ClientPattern::from(client.clone());
+            self.set_flag(Flag { client, group: Some(group.clone()), lane: Lane::NORMAL })?;
+        }
+        Ok(())
     }
 
     /// Removes the flags whose client text `clients` matches, in `group` or in any, and counts them.
@@ -181,8 +182,12 @@ impl Policy {
         strict: bool,
     ) -> Result<(), PolicyError> {
         let mut lanes = self.strict.get(group).cloned().unwrap_or_default();
-        lanes.remove(side_lane(lane)?);
-        lanes.extend(strict.then(|| lane.clone()));
+        side_lane(lane)?;
+        if strict {
+            lanes.insert(lane.clone());
+        } else {
+            lanes.remove(lane);
+        }
         let count = lanes.len();
         replace(&mut self.strict, group, lanes, count, "strict groups")
     }
@@ -198,8 +203,11 @@ impl Policy {
         let mut rules = self.rules.get(topic).cloned().unwrap_or_default();
         match (rules.iter().position(|(ruled, _)| ruled == lane), rule) {
             (Some(index), Some(rule)) => rules[index].1 = rule,
-            (Some(index), None) => drop(rules.remove(index)),
-            (None, rule) => rules.extend(rule.map(|rule| (lane.clone(), rule))),
+            (Some(index), None) => {
+                rules.remove(index);
+            }
+            (None, Some(rule)) => rules.push((lane.clone(), rule)),
+            (None, None) => {}
         }
         let total = rules.iter().map(|(_, rule)| u32::from(rule.percent())).sum();
         if total > 100 {
@@ -244,14 +252,14 @@ mod tests {
         Flag { client: client.parse().unwrap(), group, lane: lane.parse().unwrap() }
     }
 
-    fn lane(policy: &Policy, client: &str, group: &str, origin: &Origin) -> String {
-        policy.lane_of(Some(&client.parse().unwrap()), group, origin).to_string()
+    fn lane(policy: &Policy, client: &str, group: &str, declared: &DeclaredLane) -> String {
+        policy.lane_of(Some(&client.parse().unwrap()), group, declared).to_string()
     }
 
     #[test]
     fn the_newest_flag_beats_the_heartbeat_which_beats_the_port() {
-        let by_port = Origin { gray_flag: None, shown: "blue".parse().unwrap() };
-        let by_heartbeat = Origin { gray_flag: Some(Lane::gray()), ..by_port.clone() };
+        let by_port = DeclaredLane { gray_flag: None, request_lane: "blue".parse().unwrap() };
+        let by_heartbeat = DeclaredLane { gray_flag: Some(Lane::gray()), ..by_port.clone() };
         let mut policy = Policy::default();
         assert_eq!(lane(&policy, "host@a", "G", &by_port), "blue");
         assert_eq!(lane(&policy, "host@a", "G", &by_heartbeat), "gray");
@@ -296,7 +304,8 @@ mod tests {
 
     #[test]
     fn a_refused_rule_changes_nothing() {
-        let (topic, blue) = ("T".parse().unwrap(), "blue".parse().unwrap());
+        let topic = "T".parse().unwrap();
+        let blue = "blue".parse().unwrap();
         let mut policy = Policy::default();
         policy.set_rule(&topic, &Lane::gray(), Some(TopicRule::Percent(70))).unwrap();
         let before = policy.clone();

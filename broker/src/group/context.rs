@@ -1,6 +1,5 @@
-//! What a decision may look at, and what it asks its caller to do.
+//! Everything outside a group that its decisions may look at.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -8,13 +7,10 @@ use graymq_commitlog::Entry;
 
 use crate::filter::Filter;
 use crate::gray::Policy;
-use crate::model::{Now, QueueKey, QueueOffset, SessionId, TopicName};
-
-/// Why the log could not be read.
-pub(crate) type LogError = graymq_commitlog::Error;
+use crate::model::{Now, QueueKey, QueueOffset, TopicName};
 
 /// Entries of one queue, in order.
-pub(crate) type Entries<'a> = Box<dyn Iterator<Item = Result<Entry, LogError>> + 'a>;
+pub(crate) type Entries<'a> = Box<dyn Iterator<Item = Entry> + 'a>;
 
 /// A read-only view of the queues. They may grow at any moment, also during a decision.
 pub(crate) trait Log {
@@ -24,9 +20,9 @@ pub(crate) trait Log {
     /// From the oldest stored offset to one past the newest; `0..0` if there is no such queue.
     fn bounds(&self, queue: &QueueKey) -> Range<QueueOffset>;
 
-    /// Where the queue began: at 0, or where a reset of the whole broker left it. It is the queue's
-    /// start for as long as nothing has expired since.
-    fn floor(&self, _queue: &QueueKey) -> QueueOffset {
+    /// Where the queue began: at 0, or where a reset of the whole broker left it. It equals the
+    /// start of [`Log::bounds`] until retention drops a message.
+    fn first_offset(&self, _queue: &QueueKey) -> QueueOffset {
         QueueOffset(0)
     }
 
@@ -34,20 +30,20 @@ pub(crate) trait Log {
     fn entries(&self, queue: &QueueKey, offsets: Range<QueueOffset>) -> Entries<'_>;
 
     /// Whether the message's properties pass `filter`.
-    fn matches(&self, entry: &Entry, filter: &Filter) -> Result<bool, LogError>;
+    fn matches(&self, entry: &Entry, filter: &Filter) -> bool;
 }
 
 /// The periods that a broker's settings choose.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Timing {
-    /// How long a claim outlives its last subscriber.
+    /// How long a claim lasts after its last subscriber has gone.
     pub grace: Duration,
-    /// How long a client that changes lanes stays sidelined. Go repeats a failed pull after 3 s
-    /// even if it has dropped the queue meanwhile, and must not own the queue again by then.
-    pub sideline: Duration,
-    /// How long a member outlives its last heartbeat.
+    /// How long a client that changes lanes is suspended. Some clients repeat a failed pull even
+    /// after they have dropped its queue, so this must be longer than their retry delay.
+    pub lane_change: Duration,
+    /// How long a member lasts after its last heartbeat.
     pub member_expiry: Duration,
-    /// How long messages are kept, and with them the memory of a client that changed lanes.
+    /// How long messages are kept. A client that changed lanes is remembered for as long.
     pub retention: Duration,
 }
 
@@ -58,39 +54,20 @@ pub(crate) struct Context<'a> {
     pub policy: &'a Policy,
     pub timing: Timing,
     pub now: Now,
+    /// False while saving fails. Replies would then wait without end for a change that must be
+    /// saved first, so the group refuses or postpones such changes.
+    pub can_save: bool,
 }
 
-/// How soon a group's [`StoredGroup`](super::StoredGroup) must be stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Save {
-    /// It has not changed.
-    #[default]
-    No,
-    /// Some time soon. Losing the change would only repeat messages.
-    Later,
-    /// After flushing the log, and before anyone learns the result or uses the group again.
-    /// Losing the change could lose messages.
-    Now,
-}
-
-/// What the owner of a group must do after calling it.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Effects {
-    pub save: Save,
-    /// Held pulls must choose their messages again.
-    pub wake_pulls: bool,
-    /// These clients must be told to rebalance.
-    pub notify: BTreeSet<SessionId>,
-}
-
-impl Effects {
-    pub(super) fn save_later(&mut self) {
-        self.save = self.save.max(Save::Later);
+impl Context<'_> {
+    /// Every queue of `topic`.
+    pub(super) fn queues(&self, topic: &TopicName) -> impl Iterator<Item = QueueKey> + use<> {
+        let topic = topic.clone();
+        (0..self.log.queue_count(&topic)).map(move |id| QueueKey::new(&topic, id))
     }
 
-    /// Records a change in who is served what, which must be durable and reach held pulls.
-    pub(super) fn redivide(&mut self) {
-        self.save = Save::Now;
-        self.wake_pulls = true;
+    /// The entry of one message, unless retention has dropped it.
+    pub(super) fn entry_at(&self, queue: &QueueKey, offset: QueueOffset) -> Option<Entry> {
+        self.log.entries(queue, offset..QueueOffset(offset.0 + 1)).next()
     }
 }

@@ -1,7 +1,7 @@
-//! Why a lane decision says no. A refusal changes nothing.
+//! Why a group refuses a request. A refusal changes nothing.
 
+use super::difference::Difference;
 use crate::gray::PolicyError;
-use crate::group::{Difference, LogError};
 use crate::model::{ClientId, GroupName, Lane, TopicName};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -34,12 +34,14 @@ pub(crate) enum GroupError {
     Strict { group: GroupName, lane: Lane },
     #[error("normal member {client} subscribes differently (lane {lane} {}); they would overwrite each other's subscriptions, so stop the old build first, or force it", list(.differences))]
     SubscriptionsDiffer { client: ClientId, lane: Lane, differences: Vec<Difference> },
+    #[error(
+        "the group's lanes cannot change while the broker fails to save them; see the broker's log, and check whether its disk is full"
+    )]
+    CannotSave,
     #[error("too many {what}; the limit is {limit}")]
     Limit { what: &'static str, limit: usize },
     #[error(transparent)]
     Policy(#[from] PolicyError),
-    #[error(transparent)]
-    Log(#[from] LogError),
 }
 
 /// The items, separated by commas.

@@ -1,13 +1,13 @@
 //! The queue locks of orderly consumers. Each lane has its own lock on each queue.
 //!
-//! A lock belongs to a client id and outlives the connection, as on Apache.
+//! A lock belongs to a client id and lasts after its session has closed, as on Apache.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::model::{ClientId, Lane, QueueKey, Timestamp};
 
-/// Clients renew a lock every 20 s and distrust it after 30 s.
+/// Clients renew a lock every 20 s, and stop consuming 30 s after the last renewal.
 pub(super) const LOCK_LIFETIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
@@ -53,18 +53,27 @@ impl Locks {
         free
     }
 
-    /// Renews the client's lock in whichever lane it has one.
+    /// Renews the client's lock in whichever lane it has one. Returns whether it has one.
     pub fn renew(&mut self, queue: &QueueKey, client: &ClientId, now: Timestamp) -> bool {
-        let mut locks = self.0.get_mut(queue).into_iter().flat_map(BTreeMap::values_mut);
-        let held = locks.find(|lock| lock.holder == *client && lock.expires > now);
-        held.map(|lock| lock.expires = now + LOCK_LIFETIME).is_some()
+        let Some(locks) = self.0.get_mut(queue) else { return false };
+        let held = locks.values_mut().find(|lock| lock.holder == *client && lock.expires > now);
+        let Some(lock) = held else { return false };
+        lock.expires = now + LOCK_LIFETIME;
+        true
     }
 
-    /// Frees the client's lock in any lane: it may have changed lanes since it took it.
-    pub fn release(&mut self, queue: &QueueKey, client: &ClientId) {
-        if let Some(locks) = self.0.get_mut(queue) {
-            locks.retain(|_, lock| lock.holder != *client);
-        }
+    /// Frees the client's lock in any lane, since it may have changed lanes after taking it.
+    /// Returns whether it had one.
+    pub fn release(&mut self, queue: &QueueKey, client: &ClientId) -> bool {
+        let Some(locks) = self.0.get_mut(queue) else { return false };
+        let before = locks.len();
+        locks.retain(|_, lock| lock.holder != *client);
+        locks.len() < before
+    }
+
+    /// When the first lock expires unless it is renewed, in steady time.
+    pub fn next_expiry(&self) -> Option<Timestamp> {
+        self.0.values().flatten().map(|(_, lock)| lock.expires).min()
     }
 
     pub fn forget_expired(&mut self, now: Timestamp) {

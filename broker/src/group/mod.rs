@@ -1,45 +1,83 @@
-//! Gray lanes: who is gray, which messages are theirs, and how their offsets split off and merge
-//! back inside one consumer group.
+//! One consumer group: its members, its offsets, and its lanes.
 //!
 //! Everything here is pure. Time and the log come in through a [`Context`], and what the caller
-//! must do goes out as [`Effects`], so the simulation runs the same code as the broker.
+//! must do goes out as [`Effects`], so the simulation runs the same code as the broker. A group
+//! without lanes is the same code with only the lane `normal` in it.
 //!
-//! | concept | meaning | where |
-//! | --- | --- | --- |
-//! | policy | stored flags, strict groups, topic rules and the switch | `policy` |
-//! | mark | the lane of a message, fixed when it is accepted | `mark`, `gray_queues` |
-//! | member | a connected consumer; each lane has its own subscription table | `roster` |
-//! | claim | a lane's hold on a topic in one group; it outlives the lane's members | `ledger` |
-//! | range | the offsets of a queue whose marked messages are the lane's | `track` |
-//! | audience | what one lane is served on one queue, and why | `audience` |
-//! | copy | a message that an ended lane left unread, appended again for normal | `group::merge` |
-//! | lease | a popped message's time of invisibility; a lane's leases on a queue are its window | `window` |
-//! | passage | a client's way from one lane to another, without its old offsets | `passage` |
+//! [`Group`] is the entry point. It calls these parts, each of which hides its own state:
 //!
-//! A [`Group`] ties them together. A group without lanes is the same code with only `normal` in it.
+//! | part | state |
+//! | --- | --- |
+//! | `members` | the connected consumers, and one subscription table for each lane |
+//! | `locks` | the queue locks of orderly consumers |
+//! | `callers` | the clients that have changed lanes, and the queues that they may use |
+//! | `routing` | the next three parts, which it changes together |
+//! | `header` | the message model, the read modes and the names of recent lanes |
+//! | `claims` | for each topic, the lanes that claim it |
+//! | `offsets` | for each queue, the lanes' offsets, ranges and POP leases |
+//!
+//! A *claim* says that a lane reads a topic. It lasts longer than the lane's members. A *range* is
+//! the offsets of a queue in which the messages with a lane's mark belong to that lane. A *lease*
+//! is the time for which a popped message is invisible.
+//!
+//! `pull`, `pop`, `leases`, `merge`, `release` and `report` have no state. They are functions over
+//! the parts that they need. All of them ask a [`LaneFilter`] which lane is served a message.
 
-mod audience;
+mod assignment;
+mod callers;
+mod claims;
+mod consumer_group;
 mod context;
+mod deadline;
+mod difference;
+mod effects;
 mod error;
-mod ledger;
+mod header;
+mod inflight;
+mod lane_filter;
+mod lane_switch;
+mod leases;
 mod locks;
-mod machine;
-mod passage;
+mod members;
+mod merge;
+mod offsets;
+mod orderly;
+mod pop;
+mod pull;
+mod queue_offsets;
+mod release;
 mod report;
-mod roster;
+mod routing;
+mod scan_cache;
+mod stored;
+mod table;
 #[cfg(test)]
 mod tests;
-mod track;
-mod window;
+mod view;
 
-pub(crate) use audience::{EntryLabel, LaneFilter};
-pub(crate) use context::{Context, Effects, Entries, Log, LogError, Save, Timing};
+pub(crate) use assignment::{AllocateStrategy, AssignmentRequest, BrokerQueue, ReadMode};
+pub(crate) use claims::Hold;
+pub(crate) use consumer_group::Group;
+pub(crate) use context::{Context, Entries, Log, Timing};
+pub(crate) use difference::Difference;
+pub(crate) use effects::{Deadline, Save};
 pub(crate) use error::GroupError;
-pub(crate) use ledger::StoredGroup;
-pub(crate) use machine::*;
-pub use report::Goal;
-pub(crate) use report::*;
-pub(crate) use roster::{
-    Caller, ConsumeFrom, ConsumeType, Consumer, Member, Subscription, SubscriptionTable,
+pub(crate) use inflight::Lease;
+pub(crate) use lane_filter::{EntryLabel, LaneFilter};
+pub(crate) use leases::{ExpiredLeases, LeaseId};
+pub(crate) use members::{
+    Caller, Capabilities, ClientLibrary, ConsumeFrom, ConsumeType, Consumer, Member, MemberList,
+    Subscription, SubscriptionTable,
 };
-pub(crate) use window::Lease;
+pub(crate) use merge::{Merge, MergeStep};
+pub(crate) use offsets::Committer;
+pub(crate) use pop::{Pop, PopMode, TakenMessages};
+pub(crate) use pull::{Pass, Pull, Selected, Selection};
+pub(crate) use release::{Promotion, RollbackReport, Skipped};
+pub use report::Goal;
+pub(crate) use report::{
+    DeliveryReport, Finding, FindingKind, GroupStatus, Lag, LaneStatus, MemberStatus, TopicStatus,
+};
+#[cfg(test)]
+pub(crate) use report::{Reason, Wait};
+pub(crate) use stored::{StoredChange, StoredGroup};

@@ -5,15 +5,17 @@ mod lane;
 mod names;
 pub(crate) mod property;
 mod quoting;
+pub(crate) mod system_topic;
 mod time;
 pub(crate) mod words;
 
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use gray_queue_routing::GrayQueueRouting;
 pub(crate) use graymq_commitlog::{LogPosition, QueueOffset};
 pub(crate) use lane::Lane;
-pub(crate) use names::{ClientId, GroupName, NameError, RETRY_PREFIX, TopicName};
+pub(crate) use names::{ClientId, GroupName, NameError, ProducerGroup, RETRY_PREFIX, TopicName};
 pub(crate) use quoting::{HIDDEN, excerpt, hide_secrets};
 use serde::{Deserialize, Serialize};
 pub(crate) use time::{Now, Timestamp};
@@ -40,6 +42,14 @@ impl fmt::Display for QueueKey {
     }
 }
 
-/// One connection of a client. A broker never reuses a number while it runs.
+/// Identifies one session. The front decides what a session is: on remoting, it is a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SessionId(pub u64);
+
+impl SessionId {
+    /// An id that is higher than all that this process has used.
+    pub fn next() -> SessionId {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        SessionId(LAST.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+}

@@ -20,6 +20,7 @@ const MAX_TOPIC_BYTES: usize = 127;
 const MAX_DERIVED_TOPIC_BYTES: usize = 255;
 /// Client 4.9 allows 255, but a longer group could have no retry topic.
 const MAX_GROUP_BYTES: usize = MAX_DERIVED_TOPIC_BYTES - RETRY_PREFIX.len();
+const MAX_PRODUCER_GROUP_BYTES: usize = 255;
 const MAX_CLIENT_ID_BYTES: usize = 512;
 
 /// Why a text is not a name.
@@ -120,8 +121,13 @@ name! {
 }
 
 name! {
-    /// The name of a consumer or producer group.
+    /// The name of a consumer group.
     GroupName
+}
+
+name! {
+    /// The name of a producer group.
+    ProducerGroup
 }
 
 name! {
@@ -185,6 +191,18 @@ impl GroupName {
     /// This group's dead letter queue.
     pub fn dead_letter_topic(&self) -> TopicName {
         TopicName(format!("{DEAD_LETTER_PREFIX}{self}").into())
+    }
+}
+
+impl ProducerGroup {
+    /// Only Java clients check this name, so others use dots and more in it.
+    fn grammar(_: &str) -> Grammar {
+        Grammar {
+            kind: "producer group",
+            limit: MAX_PRODUCER_GROUP_BYTES,
+            allowed: "printable characters",
+            allows: |c| !c.is_control(),
+        }
     }
 }
 

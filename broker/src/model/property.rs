@@ -45,3 +45,10 @@ pub(crate) const TRANSACTION_ID: &str = "__transactionId__";
 pub(crate) const PRODUCER_GROUP: &str = "PGROUP";
 pub(crate) const CHECK_IMMUNITY_SECONDS: &str = "CHECK_IMMUNITY_TIME_IN_SECONDS";
 pub(crate) const CHECK_TIMES: &str = "TRANSACTION_CHECK_TIMES";
+
+/// The id of the timed message that this one cancels.
+pub(crate) const TIMER_CANCELS: &str = "TIMER_DEL_UNIQKEY";
+
+/// What Apache's broker adds to every message, with the values that it has by default.
+pub(crate) const STORED_BY_APACHE: [(&str, &str); 2] =
+    [(REGION, "DefaultRegion"), (TRACE_ON, "true")];

@@ -43,13 +43,14 @@ impl Sub<Duration> for Timestamp {
 }
 
 /// One reading of the broker's clock.
-///
-/// A test may move time forward, but its clients keep real time. So whatever a client must keep
-/// alive is measured on `wall`, and whatever the broker merely waits for on `movable`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Now {
-    /// Real time: store times, heartbeats, queue locks and lane changes.
+    /// The system's clock, for times that clients see. It can jump, so no deadline uses it.
     pub wall: Timestamp,
-    /// Real time plus every jump so far: delays, check-backs, invisibility and grace periods.
+    /// Real time that never jumps, for what a client must keep alive: its membership, its queue
+    /// locks and its lane change.
+    pub steady: Timestamp,
+    /// Steady time plus the advances that tests have made, for what the broker waits for: delays,
+    /// check-backs, invisible times and grace periods.
     pub movable: Timestamp,
 }

@@ -32,7 +32,7 @@ pub(crate) struct TopicQueues {
     pub write: i32,
     pub permission: i32,
     /// Apache's `topicSysFlag`, which is only passed on to clients and tools.
-    pub sys_flag: i32,
+    pub unit_flags: i32,
 }
 
 /// A topic's queues, by broker name.

@@ -14,11 +14,12 @@ use self::ports::{BindError, Sockets};
 use self::roles::Roles;
 use crate::admin::AdminTarget;
 use crate::auth::acl;
+use crate::background::Health;
 use crate::cluster::{ClientSecurity, CommandHandler, NamesrvClient};
-use crate::core::{Broker, Housekeeper, Port};
+use crate::core::{Broker, Workers};
 use crate::front::http::{Access, HttpFront, Token};
 use crate::front::remoting::{
-    BrokerFront, NameServerFront, RegistrationRules, SecurityError, Transport,
+    BrokerFront, BrokerPort, NameServerFront, RegistrationRules, SecurityError, Transport,
 };
 use crate::front::{ContainerNetwork, Listeners};
 
@@ -42,7 +43,7 @@ pub(crate) struct Server {
     addresses: Addresses,
     broker: Option<Arc<Broker>>,
     listeners: Listeners,
-    housekeeper: Option<Housekeeper>,
+    workers: Option<Workers>,
     namesrv_client: Option<Arc<NamesrvClient>>,
 }
 
@@ -62,13 +63,17 @@ impl Server {
         options: Options,
     ) -> Result<Server, StartError> {
         let addresses = sockets.addresses();
-        let Roles { name_server, operator, namesrv_client } = Roles::open(&options, &addresses)?;
-        let (broker, cluster, faults) = match &operator {
-            AdminTarget::Broker(broker) => (Some(Arc::clone(broker)), None, broker.faults()),
+        let Roles { name_server, target, namesrv_client } = Roles::open(&options, &addresses)?;
+        let (broker, cluster, faults) = match &target {
+            AdminTarget::Broker(broker) => (Some(Arc::clone(broker)), None, &broker.faults),
             AdminTarget::Cluster(cluster) => (None, Some(Arc::clone(cluster)), cluster.faults()),
         };
-        let housekeeper =
-            broker.as_ref().map(Housekeeper::start).transpose().map_err(StartError::Thread)?;
+        let health = Health::default();
+        let workers = broker
+            .as_ref()
+            .map(|broker| Workers::start(broker, &health))
+            .transpose()
+            .map_err(StartError::Thread)?;
 
         let network =
             Arc::new(options.container.then(ContainerNetwork::discover).unwrap_or_default());
@@ -76,21 +81,21 @@ impl Server {
         let access = http_access(&options);
         let (token, guarded) =
             (options.http_token.as_ref().map(Token::credentials), access.is_guarded());
-        let admission = RegistrationRules {
+        let rules = RegistrationRules {
             credentials: token.clone().filter(|_| !access.clients_sign),
             cluster: cluster.clone(),
             guarded,
             network,
         };
         let name_server_front = name_server.map(|routes| {
-            NameServerFront::new(routes, Arc::clone(faults), Arc::clone(&transport), admission)
+            NameServerFront::new(routes, Arc::clone(faults), Arc::clone(&transport), rules)
         });
         let broker_front =
             broker.clone().map(|broker| BrokerFront::new(broker, Arc::clone(&transport)));
         for (lane, sockets) in sockets.lanes.clone() {
             for (socket, vip) in [(sockets.broker, false), (sockets.vip, true)] {
                 let Some((socket, front)) = socket.zip(broker_front.clone()) else { continue };
-                let port = Port { lane: lane.clone(), vip };
+                let port = BrokerPort { lane: lane.clone(), vip };
                 listeners.add(socket.listener, move |accepted| {
                     Arc::clone(&front).serve(accepted, port.clone())
                 });
@@ -102,12 +107,12 @@ impl Server {
             }
         }
         if let Some(front) = name_server_front {
-            listeners.spawn(front.expire_brokers());
+            listeners.spawn(health.watch_future("broker-expiry", front.expire_brokers()));
         }
         if let Some(cluster) = cluster {
-            listeners.spawn(cluster.follow_store());
+            listeners.spawn(health.watch_future("flag-store", cluster.follow_store()));
         }
-        let http = HttpFront::new(operator, access);
+        let http = HttpFront::new(target, access, health.clone());
         listeners
             .add(Arc::clone(&sockets.http.listener), move |accepted| http.clone().serve(accepted));
         if let Some((namesrv_client, broker)) = namesrv_client.as_ref().zip(broker.clone()) {
@@ -116,9 +121,9 @@ impl Server {
                 admin_accounts: Box::new(move || transport.admins()),
                 token,
             };
-            namesrv_client.start(CommandHandler { broker, guarded }, security);
+            namesrv_client.start(CommandHandler { broker, guarded }, security, &health);
         }
-        Ok(Server { sockets, addresses, broker, listeners, housekeeper, namesrv_client })
+        Ok(Server { sockets, addresses, broker, listeners, workers, namesrv_client })
     }
 
     pub fn addresses(&self) -> &Addresses {
@@ -154,7 +159,7 @@ impl Server {
             namesrv_client.stop().await;
         }
         self.listeners.close().await;
-        self.housekeeper.take().map_or(Ok(()), Housekeeper::stop)
+        self.workers.take().map_or(Ok(()), Workers::stop)
     }
 }
 

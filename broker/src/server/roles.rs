@@ -4,19 +4,19 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::{Addresses, Location, Options, Role};
-use crate::admin::{AdminTarget, Cluster};
+use crate::admin::{AdminTarget, Cluster, group_configs, topics};
 use crate::cluster::NamesrvClient;
 use crate::config::Settings;
 use crate::core::Broker;
 use crate::error::Error;
 use crate::namesrv::{BrokerIdentity, Flags, NameServer};
 use crate::route::Advertiser;
-use crate::storage::{self, EmbeddedFlags, FlagStore, Postgres};
+use crate::storage::{self, EmbeddedFlags, FlagStore};
 
 pub(super) struct Roles {
     pub name_server: Option<Arc<NameServer>>,
     /// The broker, or the cluster of a name server that runs alone.
-    pub operator: AdminTarget,
+    pub target: AdminTarget,
     /// The way of a broker that runs alone to its name servers.
     pub namesrv_client: Option<Arc<NamesrvClient>>,
 }
@@ -37,13 +37,13 @@ impl Roles {
                 Location::Open(storage) => Arc::clone(&storage.metadata),
             };
             let store: Box<dyn FlagStore> = match &options.flag_store {
-                Some(url) => Box::new(Postgres::new(url.clone())),
+                Some(url) => storage::flag_store_at(url),
                 None => Box::new(EmbeddedFlags::load(Arc::clone(&metadata))?),
             };
             let name_server = open_name_server(metadata)?;
             let cluster = Cluster::new(Arc::clone(&name_server), Flags::new(store));
-            let operator = AdminTarget::Cluster(Arc::new(cluster));
-            return Ok(Roles { name_server: Some(name_server), operator, namesrv_client: None });
+            let target = AdminTarget::Cluster(Arc::new(cluster));
+            return Ok(Roles { name_server: Some(name_server), target, namesrv_client: None });
         }
 
         let settings = settings_at(addresses.normal.broker);
@@ -73,10 +73,10 @@ impl Roles {
         };
         let broker = Broker::open(settings, storage, advertiser, sink)?;
         if options.role == Role::Both {
-            broker.own_policy()?;
+            broker.policy.take_ownership()?;
         }
-        broker.declare_topics(&options.topics)?;
-        broker.declare_groups(&options.groups)?;
-        Ok(Roles { name_server, operator: AdminTarget::Broker(broker), namesrv_client })
+        topics::declare(&broker, &options.topics)?;
+        group_configs::declare(&broker.groups, &broker.topics, &options.groups)?;
+        Ok(Roles { name_server, target: AdminTarget::Broker(broker), namesrv_client })
     }
 }

@@ -1,6 +1,7 @@
 //! Metadata in one redb file.
 
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -11,7 +12,7 @@ use super::memory::Memory;
 use crate::storage::{Change, Metadata, MetadataError, Table};
 
 /// The version of the tables and of the JSON in them.
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 const FORMAT_TABLE: TableDefinition<&str, u64> = TableDefinition::new("format");
 /// Everything is read once, at the start, so a cache has little to gain.
 const CACHE_BYTES: usize = 4 * 1024 * 1024;
@@ -29,10 +30,20 @@ pub(super) struct Embedded {
 
 impl Embedded {
     pub fn open(path: &Path) -> Result<Embedded, MetadataError> {
-        let embedded = Embedded { path: path.to_owned(), database: Mutex::default() };
+        let database = match fs::metadata(path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => {
+                Some(create(path).map_err(|cause| failure(path, cause))?)
+            }
+            Ok(file) if file.len() == 0 => {
+                let cause = format!(
+                    "{path:?} is empty; restore it from a copy, or delete it to start without topics, offsets and lanes"
+                );
+                return Err(MetadataError::Store(cause.into()));
+            }
+            _ => None,
+        };
+        let embedded = Embedded { path: path.to_owned(), database: Mutex::new(database) };
         check_format(embedded.with(prepare)?)?;
-        // redb syncs its file, but not the file's name. Not every system can sync a folder.
-        let _ = path.parent().map(|folder| File::open(folder)?.sync_all());
         Ok(embedded)
     }
 
@@ -44,7 +55,7 @@ impl Embedded {
         let attempt = || {
             let database = match slot.take() {
                 Some(database) => database,
-                None => builder().create(&self.path)?,
+                None => builder().open(&self.path)?,
             };
             let outcome = work(&database)?;
             *slot = Some(database);
@@ -104,11 +115,12 @@ fn rows(database: &Database, table: Table) -> Result<Vec<(String, Vec<u8>)>, red
     Ok(rows.collect::<Result<_, _>>()?)
 }
 
-/// Returns the file's format, after giving a new file its format and its tables.
+/// Returns the file's format. A new or older file is first given today's format and tables.
 fn prepare(database: &Database) -> Result<u64, redb::Error> {
     let transaction = database.begin_write()?;
-    if let Some(format) = transaction.open_table(FORMAT_TABLE)?.get("version")? {
-        return Ok(format.value());
+    let found = transaction.open_table(FORMAT_TABLE)?.get("version")?.map(|format| format.value());
+    if let Some(found) = found.filter(|&found| found >= FORMAT) {
+        return Ok(found);
     }
     transaction.open_table(FORMAT_TABLE)?.insert("version", FORMAT)?;
     for table in Table::ALL {
@@ -116,6 +128,20 @@ fn prepare(database: &Database) -> Result<u64, redb::Error> {
     }
     transaction.commit()?;
     Ok(FORMAT)
+}
+
+/// Makes a new file under another name first, so that a kill cannot leave half of one at `path`.
+fn create(path: &Path) -> Result<Database, redb::Error> {
+    let unfinished = path.with_extension("new");
+    if unfinished.exists() {
+        fs::remove_file(&unfinished)?;
+    }
+    let database = builder().create(&unfinished)?;
+    prepare(&database)?;
+    fs::rename(&unfinished, path)?;
+    // redb syncs its file, but not the file's name. Not every system can sync a folder.
+    _ = path.parent().map(|folder| File::open(folder)?.sync_all());
+    Ok(database)
 }
 
 impl Metadata for Embedded {
@@ -157,5 +183,21 @@ mod tests {
         let refusal = Embedded::open(&path).err().unwrap().to_string();
         assert!(refusal.starts_with("the metadata has format 7"), "{refusal}");
         assert!(matches!(copy(&path), Err(MetadataError::NewerFormat { found: 7, .. })));
+    }
+
+    #[test]
+    fn an_empty_file_is_refused_and_an_unfinished_one_is_made_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("meta.redb");
+        fs::write(path.with_extension("new"), [0; 4096]).unwrap();
+        drop(Embedded::open(&path).unwrap());
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+
+        for (damaged, cause) in [(&[][..], "is empty"), (&[0; 4096], "meta.redb")] {
+            fs::write(&path, damaged).unwrap();
+            let refusal = Embedded::open(&path).err().unwrap().to_string();
+            assert!(refusal.contains(cause), "{refusal}");
+            assert_eq!(fs::read(&path).unwrap(), damaged);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The port through which the broker stores all that is not a message: JSON values by table and key.
+//! How the broker stores all that is not a message: JSON values by table and key.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -7,10 +7,15 @@ use serde::de::DeserializeOwned;
 pub(crate) enum Table {
     /// Each topic's configuration, by name.
     Topics,
-    /// Each group's configuration and ledger, by name.
-    Groups,
+    /// Each group as one value. It is emptied when the broker starts.
+    GroupsOfFormat1,
+    GroupConfigs,
+    GroupHeaders,
+    GroupTopics,
+    GroupQueues,
+    GroupClients,
     /// Each pending delay, timer and half message, by log position.
-    Parked,
+    Pending,
     /// Single values, such as the gray policy.
     State,
     /// What Apache's tools keep in the name server.
@@ -18,14 +23,31 @@ pub(crate) enum Table {
 }
 
 impl Table {
-    pub const ALL: [Table; 5] =
-        [Table::Topics, Table::Groups, Table::Parked, Table::State, Table::KeyValues];
+    pub const ALL: [Table; 10] = [
+        Table::Topics,
+        Table::GroupsOfFormat1,
+        Table::GroupConfigs,
+        Table::GroupHeaders,
+        Table::GroupTopics,
+        Table::GroupQueues,
+        Table::GroupClients,
+        Table::Pending,
+        Table::State,
+        Table::KeyValues,
+    ];
 
+    /// These names are part of the storage format.
     pub fn name(self) -> &'static str {
         match self {
             Table::Topics => "topics",
-            Table::Groups => "groups",
-            Table::Parked => "parked",
+            Table::GroupsOfFormat1 => "groups",
+            Table::GroupConfigs => "group_configs",
+            Table::GroupHeaders => "group_headers",
+            Table::GroupTopics => "group_topics",
+            Table::GroupQueues => "group_queues",
+            Table::GroupClients => "group_clients",
+
+            Table::Pending => "parked",
             Table::State => "state",
             Table::KeyValues => "key_values",
         }

@@ -4,6 +4,10 @@ mod embedded;
 mod flag_store;
 mod memory;
 mod metadata;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(not(feature = "postgres"))]
+#[path = "without_postgres.rs"]
 mod postgres;
 
 use std::path::Path;
@@ -13,7 +17,7 @@ use graymq_commitlog::{FlushMode, Options, Store};
 
 pub(crate) use self::flag_store::{EmbeddedFlags, FlagStore, VersionedPolicy};
 pub(crate) use self::metadata::{Change, Metadata, MetadataError, Table};
-pub(crate) use self::postgres::{DatabaseUrl, Postgres};
+pub(crate) use self::postgres::{DatabaseUrl, flag_store_at};
 use crate::config::{FlushDiskType, Settings};
 
 const METADATA_FILE: &str = "meta.redb";
@@ -106,7 +110,7 @@ mod tests {
                 .write(&[change(Table::Topics, "a", None), change(Table::Topics, "b", Some("3"))])
                 .unwrap();
             assert_eq!(metadata.read(Table::Topics).unwrap(), [("b".to_owned(), b"3".to_vec())]);
-            assert_eq!(metadata.read(Table::Groups).unwrap(), []);
+            assert_eq!(metadata.read(Table::GroupConfigs).unwrap(), []);
         }
     }
 }

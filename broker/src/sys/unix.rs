@@ -6,9 +6,11 @@ use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
 use std::task::Poll;
+use std::time::Duration;
 
 use rustix::process::{Pid, Resource, Signal, WaitId, WaitIdOptions};
 use rustix::process::{getrlimit, kill_process, kill_process_group, waitid};
+use rustix::time::{ClockId, clock_gettime};
 use tokio::signal::unix::{self, SignalKind};
 
 const FORWARDED: [Signal; 6] =
@@ -106,4 +108,13 @@ impl Drop for Job {
 /// How many files this process may have open, if there is a limit.
 pub(crate) fn open_files_limit() -> Option<usize> {
     getrlimit(Resource::Nofile).current?.try_into().ok()
+}
+
+/// The time since the machine started. Unlike `Instant`, it includes the time spent suspended.
+pub(crate) fn uptime() -> Duration {
+    #[cfg(target_os = "linux")]
+    const CLOCK: ClockId = ClockId::Boottime;
+    #[cfg(not(target_os = "linux"))]
+    const CLOCK: ClockId = ClockId::Monotonic;
+    clock_gettime(CLOCK).try_into().unwrap_or_default()
 }

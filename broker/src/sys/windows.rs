@@ -60,3 +60,10 @@ impl Drop for Job {
 pub(crate) fn open_files_limit() -> Option<usize> {
     None
 }
+
+/// The time since the first call. On Windows, `Instant` includes the time spent suspended.
+pub(crate) fn uptime() -> std::time::Duration {
+    static START: std::sync::LazyLock<std::time::Instant> =
+        std::sync::LazyLock::new(std::time::Instant::now);
+    START.elapsed()
+}

@@ -99,9 +99,15 @@ mod tests {
 
     #[test]
     fn a_value_that_a_broker_could_not_read_is_named() {
-        for table in [Table::Topics, Table::Groups, Table::Parked] {
+        for table in [
+            Table::Topics,
+            Table::GroupsOfFormat1,
+            Table::GroupConfigs,
+            Table::GroupQueues,
+            Table::Pending,
+        ] {
             let folder = tempfile::tempdir().unwrap();
-            let change = Change { table, key: "17".into(), value: Some(b"[]".into()) };
+            let change = Change { table, key: "17".into(), value: Some(b"7".into()) };
             on_disk(folder.path(), &Settings::default())
                 .unwrap()
                 .metadata

@@ -162,7 +162,7 @@ async fn topics_are_created_from_a_list_all_or_none() {
 }
 
 #[tokio::test]
-async fn the_one_offset_is_the_first_that_some_lane_is_owed() {
+async fn the_one_offset_is_the_first_that_some_lane_has_not_consumed() {
     let (_server, tool, old, new) = release().await;
     for (body, properties) in [("a", &[][..]), ("marked", &MARKED), ("b", &[])] {
         tool.send("T", body, properties).await;

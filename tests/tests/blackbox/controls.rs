@@ -225,7 +225,7 @@ async fn drained_means_that_somebody_has_consumed_everything() {
     server.ctl(&["send", "T", "marked", "--lane", "gray"]);
     normal.expect("T", &["plain"]).await;
     server.ctl(&["wait", "G", "--drained", "--lane", "normal"]);
-    assert_contains(&undrained(&["G"]), "lane gray is owed 1 on topic T");
+    assert_contains(&undrained(&["G"]), "lane gray has a lag of 1 on topic T");
 
     canary.expect("T", &["marked"]).await;
     server.ctl(&["wait", "G", "--drained"]);

@@ -67,7 +67,7 @@ async fn serves_clients() {
     );
     broker.send("T", Message::new("blue").lane("blue")).unwrap();
     let undrained = broker.wait("G", None, Goal::Drained, Duration::ZERO).unwrap_err();
-    assert_contains(&undrained.to_string(), "lane blue is owed 1");
+    assert_contains(&undrained.to_string(), "lane blue has a lag of 1");
     blue.expect("T", &["blue"]).await;
     broker.wait("G", None, Goal::Drained, PATIENCE).unwrap();
 

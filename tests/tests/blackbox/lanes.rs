@@ -95,7 +95,7 @@ async fn a_build_that_lost_a_topic_is_noticed_before_its_promotion() {
 
     old.send("T", "owed", &MARKED).await;
     old.crash("old", &server.wire("normal").await).await;
-    assert_contains(&server.refused(&["gray", "promote", "G", "--timeout", "0"]), "still owed 1");
+    assert_contains(&server.refused(&["gray", "promote", "G", "--timeout", "0"]), "a lag of 1");
     new.expect("T", &["owed"]).await;
     let report = server.ctl(&["gray", "promote", "G"]);
     for part in ["Client new is now normal", "drops topic U", "Lane gray has ended", "redeploy it"]

@@ -21,6 +21,7 @@ mod formats;
 mod http;
 mod lanes;
 #[cfg(target_os = "linux")]
+mod layers;
 mod limits;
 mod metrics;
 #[cfg(unix)]

@@ -137,8 +137,8 @@ async fn member(server: &Server, lane: &str, client: &str) -> Member {
     server.wire(lane).await.join(client, "G", &[("T", "*")]).await
 }
 
-/// What each lane is owed, normal first.
-fn owed(server: &Server) -> Vec<u64> {
+/// Each lane's lag, normal first.
+fn lag(server: &Server) -> Vec<u64> {
     let status = server.json(&["status", "G"]);
     let lanes = status["lanes"].as_array().unwrap_or_else(|| panic!("{status}"));
     lanes.iter().map(|lane| lane["owed"].as_u64().unwrap()).collect()
@@ -152,7 +152,7 @@ async fn only_what_is_not_acknowledged_comes_back() {
     let [a, b, c] = expect(pop(&wire, header()).await, ["a", "b", "c"]);
     ack(&wire, &c).await;
     ack(&wire, &a).await;
-    assert_eq!((wire.offset("G", "T").await, owed(&server)), (Some(1), vec![1]));
+    assert_eq!((wire.offset("G", "T").await, lag(&server)), (Some(1), vec![1]));
     expect(pop(&wire, header()).await, []);
 
     hide(&wire, &b, 0).await;
@@ -161,9 +161,9 @@ async fn only_what_is_not_acknowledged_comes_back() {
     let [last] = expect(pop(&wire, held()).await, ["b"]);
     assert_eq!((again.reconsume_times, last.reconsume_times), (1, 2));
     ack(&wire, &again).await;
-    assert_eq!(owed(&server), [1], "a receipt that has run out counts for nothing");
+    assert_eq!(lag(&server), [1], "a receipt that has run out counts for nothing");
     ack(&wire, &hide(&wire, &last, HOUR).await).await;
-    assert_eq!((wire.offset("G", "T").await, owed(&server)), (Some(3), vec![0]));
+    assert_eq!((wire.offset("G", "T").await, lag(&server)), (Some(3), vec![0]));
 }
 
 #[tokio::test]
@@ -181,11 +181,11 @@ async fn a_batch_acknowledges_the_messages_of_its_bits() {
         wire.ok(Request::new(RequestCode::BATCH_ACK_MESSAGE).json(batch)).await;
     };
     ack_bits(&b, 0b101).await;
-    assert_eq!(owed(&server), [1]);
+    assert_eq!(lag(&server), [1]);
     hide(&wire, &b, 0).await;
     let [again] = expect(pop(&wire, held()).await, ["b"]);
     ack_bits(&again, 1).await;
-    assert_eq!(owed(&server), [0]);
+    assert_eq!(lag(&server), [0]);
 }
 
 #[tokio::test]
@@ -315,13 +315,13 @@ async fn a_split_repeats_nothing_and_a_missed_acknowledgement_stays_gray() {
     ack(&old, &before).await;
     ack(&old, &plain).await;
     until("the retry", async || new.offset("G", "T").await == Some(3)).await;
-    assert_eq!(owed(&server), [0, 1]);
+    assert_eq!(lag(&server), [0, 1]);
     expect(pop(&old, header()).await, []);
-    assert_contains(&server.refused(&["gray", "promote", "G", "--timeout", "0"]), "still owed 1");
+    assert_contains(&server.refused(&["gray", "promote", "G", "--timeout", "0"]), "a lag of 1");
 
     let [again] = expect(pop(&new, header()).await, ["marked"]);
     ack(&new, &again).await;
-    assert_eq!((again.reconsume_times, owed(&server)), (1, vec![0, 0]));
+    assert_eq!((again.reconsume_times, lag(&server)), (1, vec![0, 0]));
     server.ctl(&["doctor"]);
 }
 
@@ -336,10 +336,10 @@ async fn a_dead_canarys_leases_retries_and_backlog_reach_normal_and_nothing_else
     hide(&new, &failed, 0).await;
     until("the retry", async || !new.dump(RETRIES).await.is_empty()).await;
     new.send("T", "unread", &[]).await;
-    assert_eq!(owed(&server), [0, 3]);
+    assert_eq!(lag(&server), [0, 3]);
 
     drop(new);
-    until("the lane to end", async || owed(&server).len() == 1).await;
+    until("the lane to end", async || lag(&server).len() == 1).await;
     let mut got = pop(&old, header()).await;
     got.sort_by(|a, b| a.body.cmp(&b.body));
     expect(got, ["failed", "stuck", "unread"]);
@@ -387,7 +387,7 @@ async fn a_kill_loses_no_lease_and_one_stuck_message_repeats_no_other() {
     server.restart().await;
 
     let (old, new) = (member(&server, "normal", "old").await, member(&server, "gray", "new").await);
-    assert_eq!(owed(&server), [0, 2]);
+    assert_eq!(lag(&server), [0, 2]);
     expect(pop(&old, header()).await, []);
     // Its second lease may or may not have been stored.
     hide(&new, &failed, 0).await;

@@ -4,6 +4,7 @@ mod answers;
 mod channel;
 mod channels;
 mod policy;
+pub(super) mod policy_commands;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,12 +16,12 @@ pub(super) use self::channel::{AdminCommand, release_mismatch};
 use self::channels::BrokerChannels;
 use self::policy::ClusterPolicy;
 use super::Result;
-use crate::core::Faults;
+use crate::faults::Faults;
 use crate::gray::{Policy, PolicyError};
 use crate::namesrv::{Flags, NameServer};
 use crate::storage::VersionedPolicy;
 
-pub(crate) struct Health {
+pub(crate) struct ClusterHealth {
     /// Whether each known broker is connected.
     pub connected: BTreeMap<String, bool>,
     pub store_is_down: bool,
@@ -82,9 +83,9 @@ impl Cluster {
     }
 
     /// It waits for no broker and no flag store.
-    pub fn health(&self) -> Health {
+    pub fn health(&self) -> ClusterHealth {
         let names = self.name_server.known_brokers.names().into_iter();
-        Health {
+        ClusterHealth {
             connected: names
                 .map(|name| (name.clone(), self.channels.is_connected(&name)))
                 .collect(),

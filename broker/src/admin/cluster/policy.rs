@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, oneshot};
 
 use super::channel::{BrokerChannel, ask};
 use super::channels::BrokerChannels;
-use crate::admin::policy::{AdoptPolicy, FindLaterPolicy, ProposePolicy};
+use super::policy_commands::{AdoptPolicy, FindLaterPolicy, ProposePolicy};
 use crate::admin::{Error, Result};
 use crate::gray::{Policy, PolicyError};
 use crate::namesrv::{Flags, next_version};

@@ -1,4 +1,4 @@
-//! One account, and whether its permissions meet a need.
+//! One account, and what it is allowed to do.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,9 +9,9 @@ use super::Denial;
 use super::addresses::WhiteList;
 use crate::model::{RETRY_PREFIX, excerpt};
 
-/// What a request takes.
+/// What an account must be allowed to do for a request.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Need<'a> {
+pub(crate) enum Privilege<'a> {
     Admin,
     /// To send to a topic.
     Publish(&'a str),
@@ -23,14 +23,14 @@ pub(crate) enum Need<'a> {
     Group(&'a str),
 }
 
-impl fmt::Display for Need<'_> {
+impl fmt::Display for Privilege<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (action, name, permission) = match *self {
-            Need::Admin => return f.write_str("do this, which needs `admin: true`"),
-            Need::Publish(topic) => ("send to topic", topic, "PUB"),
-            Need::Subscribe(topic) => ("read topic", topic, "SUB"),
-            Need::Inspect(topic) => ("inspect topic", topic, "PUB or SUB"),
-            Need::Group(group) => ("use group", group, "SUB"),
+            Privilege::Admin => return f.write_str("do this, which needs `admin: true`"),
+            Privilege::Publish(topic) => ("send to topic", topic, "PUB"),
+            Privilege::Subscribe(topic) => ("read topic", topic, "SUB"),
+            Privilege::Inspect(topic) => ("inspect topic", topic, "PUB or SUB"),
+            Privilege::Group(group) => ("use group", group, "SUB"),
         };
         write!(f, "{action} {}, which needs {permission}", excerpt(name))
     }
@@ -92,26 +92,26 @@ impl Account {
         self.credentials.access_key()
     }
 
-    pub fn check(&self, need: Need<'_>) -> Result<(), Denial> {
+    pub fn check(&self, privilege: Privilege<'_>) -> Result<(), Denial> {
         // A retry topic belongs to its group, whose consumers both read it and send to it.
-        let need = match need {
-            Need::Publish(topic) | Need::Subscribe(topic) | Need::Inspect(topic) => {
-                topic.strip_prefix(RETRY_PREFIX).map_or(need, Need::Group)
+        let privilege = match privilege {
+            Privilege::Publish(topic) | Privilege::Subscribe(topic) | Privilege::Inspect(topic) => {
+                topic.strip_prefix(RETRY_PREFIX).map_or(privilege, Privilege::Group)
             }
-            Need::Admin | Need::Group(_) => need,
+            Privilege::Admin | Privilege::Group(_) => privilege,
         };
-        let is_met = match need {
+        let is_met = match privilege {
             _ if self.is_admin => true,
-            Need::Admin => false,
-            Need::Publish(topic) => self.topics.on(topic).publish,
-            Need::Subscribe(topic) => self.topics.on(topic).subscribe,
-            Need::Inspect(topic) => self.topics.on(topic) != Permission::default(),
-            Need::Group(group) => self.groups.on(group).subscribe,
+            Privilege::Admin => false,
+            Privilege::Publish(topic) => self.topics.on(topic).publish,
+            Privilege::Subscribe(topic) => self.topics.on(topic).subscribe,
+            Privilege::Inspect(topic) => self.topics.on(topic) != Permission::default(),
+            Privilege::Group(group) => self.groups.on(group).subscribe,
         };
         if is_met {
             return Ok(());
         }
-        Err(Denial::Lacking { account: excerpt(self.name()), need: need.to_string() })
+        Err(Denial::Lacking { account: excerpt(self.name()), privilege: privilege.to_string() })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Access control: who the accounts are, and what each may do.
 //!
-//! The rules are those of Apache's `plain_acl.yml`. Which request needs what is the front end's
-//! business. No message from here repeats the text of a file, any part of which may be a secret.
+//! The rules are those of Apache's `plain_acl.yml`. What each operation needs is in
+//! [`admission`](crate::admission). No message from here repeats the text of a file, any part of which may be a secret.
 
 mod account;
 mod addresses;
@@ -14,11 +14,11 @@ mod yaml;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use graymq_remoting::Command;
-use graymq_remoting::signature::{ACCESS_KEY, Credentials};
+use graymq_remoting::signature::Credentials;
 
-pub(crate) use self::account::{Account, Need};
+pub(crate) use self::account::{Account, Privilege};
 use self::addresses::WhiteList;
 pub(crate) use self::sources::{Sources, default_folder};
 use crate::config::Settings;
@@ -49,15 +49,16 @@ pub(crate) enum Denial {
     /// One answer for both faults, so that it does not tell which accounts exist.
     #[error("access key {0} is unknown, or the request was not signed with its secret key")]
     BadSignature(String),
-    #[error("account {account} may not {need}")]
-    Lacking { account: String, need: String },
+    #[error("account {account} may not {privilege}")]
+    Lacking { account: String, privilege: String },
 }
 
 /// Whom a request comes from.
-pub(crate) enum Caller<'a> {
-    /// An admin or an address on a white list.
-    Unlimited,
-    Limited(&'a Account),
+#[derive(Clone)]
+pub(crate) enum Principal {
+    /// An admin, an address on a white list, or anybody while access control is off.
+    Unrestricted,
+    Account(Arc<Account>),
 }
 
 pub(crate) fn is_on(settings: &Settings) -> bool {
@@ -67,7 +68,7 @@ pub(crate) fn is_on(settings: &Settings) -> bool {
 #[derive(Default)]
 pub(crate) struct Acl {
     white_list: WhiteList,
-    accounts: BTreeMap<String, Account>,
+    accounts: BTreeMap<String, Arc<Account>>,
     /// What the operator should hear of.
     pub warnings: Vec<String>,
 }
@@ -98,7 +99,7 @@ impl Acl {
                         path.display()
                     ));
                 } else {
-                    acl.accounts.insert(account.name().to_owned(), account);
+                    acl.accounts.insert(account.name().to_owned(), Arc::new(account));
                 }
             }
         }
@@ -106,7 +107,7 @@ impl Acl {
             let user = settings.init_authentication_user.as_ref().ok_or(AclError::NoUser)?;
             acl.require_signatures();
             let admin = Account::admin(Credentials::new(&user.username, &user.password));
-            acl.accounts.insert(user.username.clone(), admin);
+            acl.accounts.insert(user.username.clone(), Arc::new(admin));
         }
         if acl.accounts.is_empty() && acl.white_list.is_empty() {
             let last = sources.files.last().map(|(path, _)| path.clone());
@@ -115,9 +116,10 @@ impl Acl {
         Ok(acl)
     }
 
-    /// RocketMQ 5's authentication lets no address off.
+    /// RocketMQ 5's authentication exempts no address.
     fn require_signatures(&mut self) {
-        let own = self.accounts.values_mut().map(|account| &mut account.white_list);
+        let accounts = self.accounts.values_mut().filter_map(Arc::get_mut);
+        let own = accounts.map(|account| &mut account.white_list);
         let lists = own.chain([&mut self.white_list]).map(std::mem::take);
         if lists.filter(|list| !list.is_empty()).count() > 0 {
             let warning = "the white lists exempt nobody, as authenticationEnabled is on";
@@ -131,19 +133,28 @@ impl Acl {
         admins.map(|account| account.credentials.clone()).collect()
     }
 
-    pub fn identify(&self, request: &Command<'_>, from: IpAddr) -> Result<Caller<'_>, Denial> {
+    /// Finds the sender of a request. `is_signed_by` checks the request's signature.
+    pub fn authenticate(
+        &self,
+        from: IpAddr,
+        access_key: Option<&str>,
+        is_signed_by: impl FnOnce(&Credentials) -> bool,
+    ) -> Result<Principal, Denial> {
         if self.white_list.contains(from) {
-            return Ok(Caller::Unlimited);
+            return Ok(Principal::Unrestricted);
         }
-        let name = request.fields.get(ACCESS_KEY).filter(|name| !name.is_empty());
-        let name = name.ok_or(Denial::Unsigned)?;
-        match self.accounts.get(name) {
-            // As on Apache, the account's own addresses need neither a signature nor a permission.
-            Some(account) if account.white_list.contains(from) => Ok(Caller::Unlimited),
-            Some(account) if account.credentials.have_signed(request) => {
-                Ok(if account.is_admin { Caller::Unlimited } else { Caller::Limited(account) })
-            }
-            _ => Err(Denial::BadSignature(excerpt(name))),
+        let name = access_key.filter(|name| !name.is_empty()).ok_or(Denial::Unsigned)?;
+        let bad_signature = || Denial::BadSignature(excerpt(name));
+        let account = self.accounts.get(name).ok_or_else(bad_signature)?;
+        // As on Apache, the account's own addresses need neither a signature nor a permission.
+        if account.white_list.contains(from) {
+            Ok(Principal::Unrestricted)
+        } else if !is_signed_by(&account.credentials) {
+            Err(bad_signature())
+        } else if account.is_admin {
+            Ok(Principal::Unrestricted)
+        } else {
+            Ok(Principal::Account(Arc::clone(account)))
         }
     }
 
@@ -151,6 +162,6 @@ impl Acl {
     pub fn summary(&self) -> Vec<String> {
         let open = Some(&self.white_list).filter(|list| !list.is_empty());
         let open = open.map(|list| format!("unchecked from {list}"));
-        open.into_iter().chain(self.accounts.values().map(Account::to_string)).collect()
+        open.into_iter().chain(self.accounts.values().map(ToString::to_string)).collect()
     }
 }

@@ -127,16 +127,16 @@ fn authentication_adds_an_admin_and_lets_no_address_off() {
 fn a_named_permission_wins_over_the_default_and_a_retry_topic_is_its_groups() {
     let acl = load(CLEAN).unwrap();
     for (need, allowed) in [
-        (Need::Publish("Audit"), true),
-        (Need::Subscribe("Audit"), false),
-        (Need::Inspect("Audit"), true),
-        (Need::Inspect("Other"), false),
-        (Need::Publish("orders"), false),
-        (Need::Group("Shipping"), true),
-        (Need::Group("Billing"), false),
-        (Need::Publish("%RETRY%Shipping"), true),
-        (Need::Subscribe("%RETRY%Billing"), false),
-        (Need::Admin, false),
+        (Privilege::Publish("Audit"), true),
+        (Privilege::Subscribe("Audit"), false),
+        (Privilege::Inspect("Audit"), true),
+        (Privilege::Inspect("Other"), false),
+        (Privilege::Publish("orders"), false),
+        (Privilege::Group("Shipping"), true),
+        (Privilege::Group("Billing"), false),
+        (Privilege::Publish("%RETRY%Shipping"), true),
+        (Privilege::Subscribe("%RETRY%Billing"), false),
+        (Privilege::Admin, false),
     ] {
         assert_eq!(acl.accounts["shop"].check(need).is_ok(), allowed, "{need:?}");
     }

@@ -54,7 +54,7 @@ fn broker_queues(data: QueueData) -> (String, TopicQueues) {
         read: data.read_queue_nums,
         write: data.write_queue_nums,
         permission: data.perm,
-        sys_flag: data.topic_sys_flag,
+        unit_flags: data.topic_sys_flag,
     };
     (data.broker_name, queues)
 }

@@ -21,6 +21,7 @@ use self::session::{Registrar, Shared};
 use self::status::Statuses;
 use self::topics::PublishedTopics;
 use super::command_channel::CommandHandler;
+use crate::background::Health;
 use crate::model::TopicName;
 use crate::namesrv::BrokerIdentity;
 use crate::route::{Advertiser, QueuesByBroker, RouteSink, TopicQueues};
@@ -60,7 +61,7 @@ impl NamesrvClient {
     }
 
     /// Starts to register. The broker's ports must be open, because clients can connect at once.
-    pub fn start(&self, handler: CommandHandler, security: ClientSecurity) {
+    pub fn start(&self, handler: CommandHandler, security: ClientSecurity, health: &Health) {
         let handler = Arc::new(handler);
         let security = Arc::new(security);
         for index in 0..self.shared.addresses.len() {
@@ -70,7 +71,9 @@ impl NamesrvClient {
                 security: Arc::clone(&security),
                 index,
             };
-            self.shared.tasks.spawn(registrar.keep_registered());
+            self.shared
+                .tasks
+                .spawn(health.watch_future("registration", registrar.keep_registered()));
         }
     }
 

@@ -177,7 +177,7 @@ impl Session<'_> {
         self.send_changes(shared.topics.take_all(*index)).await?;
         self.registrar.set_status(RegistrationStatus::Registered(self.commands));
         if shared.statuses.all_only_route() {
-            handler.broker.own_policy()?;
+            handler.broker.policy.take_ownership()?;
         }
         self.warn_of_mistakes();
         let mut period =
@@ -325,7 +325,7 @@ fn registration(data_version: DataVersion, topics: &[(&TopicName, &TopicQueues)]
             read_queue_nums: queues.read,
             write_queue_nums: queues.write,
             perm: queues.permission,
-            topic_sys_flag: queues.sys_flag,
+            topic_sys_flag: queues.unit_flags,
             ..TopicConfig::default()
         };
         (topic.to_string(), config)

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{GrayQueueRouting, MAX_QUEUES, Settings};
+use crate::config::{MAX_QUEUES, Settings};
 use crate::error::Error;
 use crate::gray::GrayQueues;
-use crate::model::TopicName;
+use crate::model::{GrayQueueRouting, TopicName};
 use crate::route::{Permission, TopicQueues};
 
 /// As many as a topic gets when a producer's send creates it.
@@ -25,7 +25,8 @@ pub(crate) struct TopicConfig {
     /// These four mean nothing to this broker, and are kept for the tools that set and show them.
     pub ordered: bool,
     pub multi_tag: bool,
-    pub sys_flag: i32,
+    #[serde(rename = "sys_flag")]
+    pub unit_flags: i32,
     pub attributes: BTreeMap<String, String>,
 }
 
@@ -40,7 +41,7 @@ impl TopicConfig {
             gray_queue_routing: GrayQueueRouting::default(),
             ordered: false,
             multi_tag: false,
-            sys_flag: 0,
+            unit_flags: 0,
             attributes: BTreeMap::new(),
         }
     }
@@ -78,7 +79,7 @@ impl TopicConfig {
     }
 
     /// Checks the configuration, and lays its gray queues out.
-    pub(super) fn layout(&self) -> Result<GrayQueues, Error> {
+    pub fn layout(&self) -> Result<GrayQueues, Error> {
         Error::check_limit("queues in one topic", self.queues() as usize, MAX_QUEUES as usize)?;
         let attributes = self.attributes.iter().map(|(name, value)| name.len() + value.len());
         Error::check_limit("bytes of topic attributes", attributes.sum(), MAX_ATTRIBUTE_BYTES)?;
@@ -101,7 +102,7 @@ impl From<&TopicConfig> for TopicQueues {
             read: config.read_queues.cast_signed(),
             write: config.write_queues.cast_signed(),
             permission: config.permission.0.cast_signed(),
-            sys_flag: config.sys_flag,
+            unit_flags: config.unit_flags,
         }
     }
 }

@@ -1,37 +1,36 @@
-//! The topic table. A change is stored, then published as a new table, so a send takes no lock.
+//! The topic table. A change is stored and then published as a new table, so a send takes no lock.
 
-pub(crate) mod built_in;
+mod built_in;
 mod config;
-mod log_view;
 mod topic;
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use arc_swap::ArcSwap;
-use graymq_commitlog::Store;
+use arc_swap::{ArcSwap, Guard};
+pub(crate) use config::TopicConfig;
+use futures_util::future::BoxFuture;
+use graymq_commitlog::{Queue, Store};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+pub(crate) use topic::{QueueState, Topic};
 
-pub(crate) use config::TopicConfig;
-pub(super) use log_view::LogView;
-pub(super) use topic::{Slot, Topic};
-
-use super::controls::RESET_KEY;
+use crate::background::Wakeup;
 use crate::config::Settings;
-use crate::core::Broker;
 use crate::error::Error;
-use crate::model::TopicName;
-use crate::route::{Permission, TopicQueues};
+use crate::live_settings::LiveSettings;
+use crate::model::{QueueId, QueueKey, QueueOffset, TopicName, system_topic};
+use crate::route::{Permission, QueuesByBroker, RouteSink, TopicQueues};
 use crate::storage::{Change, Metadata, Table};
+use crate::sys::blocking;
 
 const MAX_TOPICS: usize = 50_000;
 /// The most queues of all topics together.
 const MAX_QUEUES_IN_ALL: usize = 500_000;
 
-type TopicTable = HashMap<TopicName, Arc<Topic>>;
+pub(super) type TopicTable = HashMap<TopicName, Arc<Topic>>;
 
 #[derive(Serialize, Deserialize)]
 struct StoredTopic {
@@ -40,18 +39,26 @@ struct StoredTopic {
     queues: u32,
 }
 
-pub(super) struct Topics {
+pub(crate) struct Topics {
     table: ArcSwap<TopicTable>,
+    /// Held while a change is stored. Only requests that change topics wait for it.
     changing: Mutex<()>,
-    /// Where the log started after the last reset.
-    pub reset_at: AtomicU64,
+    /// The topics that have gained queues, until somebody takes the list.
+    grown: Mutex<BTreeSet<TopicName>>,
+    on_growth: Arc<Wakeup>,
+    settings: Arc<LiveSettings>,
+    log: Arc<Store>,
+    metadata: Arc<dyn Metadata>,
+    routes: Arc<dyn RouteSink>,
 }
 
 impl Topics {
-    pub fn load(
-        metadata: &dyn Metadata,
-        log: &Store,
-        settings: &Settings,
+    pub(super) fn open(
+        settings: &Arc<LiveSettings>,
+        log: &Arc<Store>,
+        metadata: &Arc<dyn Metadata>,
+        routes: Arc<dyn RouteSink>,
+        on_growth: &Arc<Wakeup>,
     ) -> Result<Topics, Error> {
         let mut table = TopicTable::new();
         for (name, StoredTopic { config, queues }) in
@@ -59,9 +66,16 @@ impl Topics {
         {
             table.insert(name.clone(), Arc::new(Topic::new(name, config, queues, None, log)?));
         }
-        let table = with_built_in_topics(&table, log, settings)?;
-        let reset_at = AtomicU64::new(metadata.load_state(RESET_KEY)?);
-        Ok(Topics { table: ArcSwap::from_pointee(table), changing: Mutex::default(), reset_at })
+        Ok(Topics {
+            table: ArcSwap::from_pointee(with_built_in_topics(&table, log, &settings.get())?),
+            changing: Mutex::default(),
+            grown: Mutex::default(),
+            on_growth: Arc::clone(on_growth),
+            settings: Arc::clone(settings),
+            log: Arc::clone(log),
+            metadata: Arc::clone(metadata),
+            routes,
+        })
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Topic>> {
@@ -76,12 +90,180 @@ impl Topics {
         }
     }
 
-    pub fn all(&self) -> Vec<Arc<Topic>> {
-        self.table.load().values().cloned().collect()
+    pub fn count(&self) -> usize {
+        self.table.load().len()
     }
 
-    pub fn view<'a>(&self, log: &'a Store) -> LogView<'a> {
-        LogView { topics: self.table.load(), log, reset_at: self.reset_at.load(Ordering::Acquire) }
+    /// Every topic, built-in ones included, in the order of their names.
+    pub fn all(&self) -> Vec<Arc<Topic>> {
+        let mut topics: Vec<_> = self.table.load().values().cloned().collect();
+        topics.sort_by(|a, b| a.name.cmp(&b.name));
+        topics
+    }
+
+    pub(super) fn snapshot(&self) -> Guard<Arc<TopicTable>> {
+        self.table.load()
+    }
+
+    pub fn is_system_topic(&self, name: &str) -> bool {
+        system_topic::is_reserved(name) || self.get(name).is_some_and(|topic| topic.is_built_in)
+    }
+
+    pub fn queue(&self, topic: &str, id: QueueId) -> Option<Queue> {
+        Some(self.table.load().get(topic)?.queues.get(id as usize)?.queue.clone())
+    }
+
+    /// The queue that a client names. It may be one that its topic no longer uses.
+    pub fn queue_key(&self, topic: &str, id: QueueId) -> Result<QueueKey, Error> {
+        let topic = self.require(topic)?;
+        Ok(QueueKey::new(&topic.name, topic.check_queue(id, topic.queue_count())?))
+    }
+
+    /// A queue's stored offsets. An unknown queue is an empty one, as on Apache.
+    pub fn bounds(&self, topic: &str, id: QueueId) -> Range<QueueOffset> {
+        self.queue(topic, id).map(|queue| queue.bounds()).unwrap_or_default()
+    }
+
+    /// Asks the name servers which brokers have `topic`.
+    pub fn find_queues(&self, topic: &TopicName) -> BoxFuture<'static, QueuesByBroker> {
+        self.routes.find_queues(topic)
+    }
+
+    pub(super) fn take_grown(&self) -> Vec<TopicName> {
+        Vec::from_iter(std::mem::take(&mut *self.grown.lock()))
+    }
+
+    /// The topic, which is created with `config` if it does not exist.
+    pub fn get_or_create(
+        &self,
+        name: &TopicName,
+        config: impl FnOnce() -> TopicConfig,
+    ) -> Result<Arc<Topic>, Error> {
+        if let Some(topic) = self.get(name.as_str()) {
+            return Ok(topic);
+        }
+        self.create_missing(&BTreeMap::from([(name.clone(), config())]))?;
+        self.require(name.as_str())
+    }
+
+    /// Creates those of `topics` that do not exist, in one write.
+    pub fn create_missing(&self, topics: &BTreeMap<TopicName, TopicConfig>) -> Result<(), Error> {
+        let names = Vec::from_iter(topics.keys().cloned());
+        self.put(&names, |name, old| Ok(old.unwrap_or(&topics[name]).clone()))
+    }
+
+    /// Creates or updates topics: all of them, or none. `configure` is given each one's present
+    /// configuration, if it has one.
+    pub fn put(
+        &self,
+        names: &[TopicName],
+        configure: impl Fn(&TopicName, Option<&TopicConfig>) -> Result<TopicConfig, Error>,
+    ) -> Result<(), Error> {
+        if let Some(name) = names.iter().find(|name| self.is_system_topic(name.as_str())) {
+            return Err(Error::Invalid(format!("{name} is a system topic and cannot be changed")));
+        }
+        self.change(|old_table| {
+            let mut configs = BTreeMap::new();
+            for name in names {
+                let config = configure(name, old_table.get(name).map(|old| &old.config))?;
+                config.layout()?;
+                configs.insert(name.clone(), config);
+            }
+            // The log keeps every queue that it is asked for, so each refusal must come before that.
+            check_room(old_table, &configs)?;
+            let mut table = old_table.clone();
+            let mut changes = Vec::new();
+            let mut grown = Vec::new();
+            for (name, config) in configs {
+                let old = old_table.get(&name).map(Arc::as_ref);
+                if old.is_some_and(|old| old.config == config) {
+                    continue;
+                }
+                let topic = Topic::new(name.clone(), config.clone(), 0, old, &self.log)?;
+                let queues = topic.queue_count();
+                changes.push(Change::put(Table::Topics, &name, &StoredTopic { config, queues }));
+                if queues > old.map_or(0, Topic::queue_count) {
+                    grown.push(name.clone());
+                }
+                table.insert(name, Arc::new(topic));
+            }
+            self.metadata.save(&changes)?;
+            let routes = self.routes_of(names.iter().map(|name| &table[name]));
+            self.table.store(Arc::new(table));
+            self.routes.publish(&routes);
+            self.grown.lock().extend(grown);
+            self.on_growth.wake();
+            Ok(())
+        })
+    }
+
+    /// Deletes a topic with its messages. `forget` is called before the name can be used again. An
+    /// unknown topic is no error.
+    pub fn delete(
+        &self,
+        name: &TopicName,
+        forget: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.change(|old_table| {
+            let mut table = old_table.clone();
+            if table.remove(name).is_none() {
+                return Ok(());
+            }
+            // In this order, a crash leaves an empty topic, and never old messages in a new one.
+            self.log.delete_topic(name.as_str())?;
+            self.table.store(Arc::new(table));
+            self.routes.withdraw(name);
+            self.metadata.save(&[Change::delete(Table::Topics, name)])?;
+            forget()
+        })
+    }
+
+    /// Makes the built-in topics and all routes follow a change of the settings.
+    pub fn apply_settings(&self) -> Result<(), Error> {
+        self.change(|old_table| {
+            let table = with_built_in_topics(old_table, &self.log, &self.settings.get())?;
+            for name in old_table.keys().filter(|name| !table.contains_key(*name)) {
+                self.routes.withdraw(name);
+            }
+            self.table.store(Arc::new(table));
+            self.publish_all();
+            Ok(())
+        })
+    }
+
+    pub(super) fn publish_all(&self) {
+        self.routes.publish(&self.routes_of(self.table.load().values()));
+    }
+
+    /// Brings back the routes that a name server was told to delete, of topics that still exist.
+    pub(super) fn restore_routes(&self) {
+        let _changing = self.changing.lock();
+        self.routes.restore(&self.routes_of(self.table.load().values()));
+    }
+
+    /// Runs `change` under the lock. Then it waits, without the lock, for the name servers.
+    fn change(&self, change: impl FnOnce(&TopicTable) -> Result<(), Error>) -> Result<(), Error> {
+        blocking(|| {
+            let changing = self.changing.lock();
+            change(&self.table.load_full())?;
+            drop(changing);
+            self.routes.wait_until_published();
+            Ok(())
+        })
+    }
+
+    /// A route never allows more than `brokerPermission` does.
+    fn routes_of<'a>(
+        &self,
+        topics: impl Iterator<Item = &'a Arc<Topic>>,
+    ) -> Vec<(TopicName, TopicQueues)> {
+        let allowed = self.settings.get().broker_permission | Permission::INHERIT.0;
+        let route = |topic: &Arc<Topic>| {
+            let mut queues = TopicQueues::from(&topic.config);
+            queues.permission &= allowed.cast_signed();
+            (topic.name.clone(), queues)
+        };
+        topics.map(route).collect()
     }
 }
 
@@ -92,12 +274,12 @@ fn with_built_in_topics(
     settings: &Settings,
 ) -> Result<TopicTable, Error> {
     let mut table = old.clone();
-    table.retain(|_, topic| !topic.built_in);
+    table.retain(|_, topic| !topic.is_built_in);
     for (name, config) in built_in::all(settings) {
-        if let Entry::Vacant(place) = table.entry(name.clone()) {
-            let before = old.get(&name).map(|old| &**old);
+        if let Entry::Vacant(entry) = table.entry(name.clone()) {
+            let before = old.get(&name).map(Arc::as_ref);
             let topic = Topic::new(name, config, 0, before, log)?;
-            place.insert(Arc::new(Topic { built_in: true, ..topic }));
+            entry.insert(Arc::new(Topic { is_built_in: true, ..topic }));
         }
     }
     Ok(table)
@@ -108,186 +290,8 @@ fn check_room(table: &TopicTable, configs: &BTreeMap<TopicName, TopicConfig>) ->
     let new_topics = configs.keys().filter(|name| !table.contains_key(*name)).count();
     Error::check_limit("topics", table.len() + new_topics, MAX_TOPICS)?;
     let new_queues = configs.iter().map(|(name, config)| {
-        (config.queues() as usize).saturating_sub(table.get(name).map_or(0, |old| old.slots.len()))
+        (config.queues() as usize).saturating_sub(table.get(name).map_or(0, |old| old.queues.len()))
     });
-    let queues = table.values().map(|topic| topic.slots.len()).chain(new_queues).sum();
+    let queues = table.values().map(|topic| topic.queues.len()).chain(new_queues).sum();
     Error::check_limit("queues in all", queues, MAX_QUEUES_IN_ALL)
-}
-
-impl Broker {
-    pub fn topic_config(&self, topic: &str) -> Result<TopicConfig, Error> {
-        Ok(self.topics.require(topic)?.config.clone())
-    }
-
-    /// Every topic, built-in ones included, by name.
-    pub fn topic_configs(&self) -> Vec<(TopicName, TopicConfig)> {
-        let table = self.topics.table.load();
-        let mut all: Vec<_> =
-            table.iter().map(|(name, topic)| (name.clone(), topic.config.clone())).collect();
-        all.sort_by(|(a, _), (b, _)| a.cmp(b));
-        all
-    }
-
-    pub fn is_system_topic(&self, topic: &str) -> bool {
-        built_in::is_reserved(topic) || self.topics.get(topic).is_some_and(|topic| topic.built_in)
-    }
-
-    /// Whether no rule could ever mark a message of `topic`.
-    pub fn is_unmarkable(&self, topic: &TopicName) -> bool {
-        topic.is_retry()
-            || self.topics.get(topic.as_str()).is_some_and(|topic| !topic.takes_marks())
-    }
-
-    /// Creates or updates topics. `configure` is given each one's present configuration, if any.
-    ///
-    /// Moving the gray queues moves keys between queues, which reorders a backlog. While some
-    /// group has one, that takes `force`.
-    pub fn put_topics(
-        &self,
-        names: &[TopicName],
-        force: bool,
-        configure: impl Fn(&TopicName, Option<&TopicConfig>) -> Result<TopicConfig, Error>,
-    ) -> Result<(), Error> {
-        if let Some(name) = names.iter().find(|name| self.is_system_topic(name.as_str())) {
-            return Err(Error::Invalid(format!("{name} is a system topic and cannot be changed")));
-        }
-        let _changing = self.topics.changing.lock();
-        let mut table = TopicTable::clone(&self.topics.table.load());
-        let mut configs = BTreeMap::new();
-        for name in names {
-            let old = table.get(name).map(|old| &old.config);
-            let config = configure(name, old)?;
-            config.layout()?;
-            if old.is_some_and(|old| old.gray_queue_size != config.gray_queue_size) && !force {
-                self.refuse_under_backlog(name)?;
-            }
-            configs.insert(name.clone(), config);
-        }
-        // The log keeps every queue that it is asked for, so each refusal must come before that.
-        check_room(&table, &configs)?;
-        let mut changes = Vec::new();
-        for (name, config) in &configs {
-            let old = table.get(name).map(|old| &**old);
-            if old.is_some_and(|old| old.config == *config) {
-                continue;
-            }
-            let topic = Topic::new(name.clone(), config.clone(), 0, old, &self.log)?;
-            let stored = StoredTopic { config: config.clone(), queues: topic.slots.len() as u32 };
-            changes.push(Change::put(Table::Topics, name, &stored));
-            table.insert(name.clone(), Arc::new(topic));
-        }
-        self.metadata.save(&changes)?;
-        self.topics.table.store(Arc::new(table));
-        self.announce(configs.into_iter().collect());
-        Ok(())
-    }
-
-    /// Makes sure that topics exist, each with its number of queues if it names one.
-    pub fn declare_topics(&self, topics: &BTreeMap<TopicName, Option<u32>>) -> Result<(), Error> {
-        let names: Vec<_> = topics.keys().cloned().collect();
-        let settings = self.settings();
-        self.put_topics(&names, false, |name, old| {
-            Ok(TopicConfig::resized(name, old, topics[name], &settings))
-        })
-    }
-
-    fn refuse_under_backlog(&self, topic: &TopicName) -> Result<(), Error> {
-        for cell in self.groups.all() {
-            if self.inspect_group(&cell, |group, cx| group.has_backlog(topic, cx))? {
-                return Err(Error::Inapplicable(format!(
-                    "changing the gray queues of {topic} moves keys to other queues, and group {} has unread messages that they would overtake; let it catch up, or force it",
-                    cell.name,
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    /// The topic, which is created with `config` if it does not exist.
-    pub(super) fn ensure_topic(
-        &self,
-        name: &TopicName,
-        config: impl Fn() -> TopicConfig,
-    ) -> Result<Arc<Topic>, Error> {
-        if let Some(topic) = self.topics.get(name.as_str()) {
-            return Ok(topic);
-        }
-        self.put_topics(std::slice::from_ref(name), false, |_, old| {
-            Ok(old.cloned().unwrap_or_else(&config))
-        })?;
-        self.topics.require(name.as_str())
-    }
-
-    /// Deletes a topic with its messages and every group's offsets. An unknown one is no error.
-    pub fn delete_topic(&self, name: &TopicName) -> Result<(), Error> {
-        if self.is_system_topic(name.as_str()) {
-            return Err(Error::Invalid(format!("{name} is a system topic and cannot be deleted")));
-        }
-        // A pop of a new topic of this name would be served the old one's retries.
-        for cell in self.groups.all().iter().filter(|_| !name.is_retry()) {
-            if let Ok(retries) = cell.name.pop_retry_topic(name)
-                && self.topics.get(retries.as_str()).is_some()
-                && retries.retry_suffix().is_none_or(|group| self.groups.get(group).is_none())
-            {
-                self.delete_topic(&retries)?;
-            }
-        }
-        let _changing = self.topics.changing.lock();
-        let mut table = TopicTable::clone(&self.topics.table.load());
-        if table.remove(name).is_none() {
-            return Ok(());
-        }
-        // In this order, a crash leaves an empty topic and never messages for its successor.
-        crate::sys::blocking(|| self.log.delete_topic(name.as_str()))?;
-        self.topics.table.store(Arc::new(table));
-        self.routes.withdraw(name);
-        self.routes.wait_until_published();
-        self.metadata.save(&[Change::delete(Table::Topics, name)])?;
-        self.groups.all().iter().try_for_each(|cell| {
-            self.with_group(cell, |group, _| {
-                group.forget_topic(name);
-                Ok(())
-            })
-        })
-    }
-
-    pub(super) fn refresh_built_in_topics(&self) -> Result<(), Error> {
-        {
-            let _changing = self.topics.changing.lock();
-            let old = self.topics.table.load_full();
-            let new = with_built_in_topics(&old, &self.log, &self.settings())?;
-            old.keys()
-                .filter(|name| !new.contains_key(*name))
-                .for_each(|name| self.routes.withdraw(name));
-            self.topics.table.store(Arc::new(new));
-        }
-        self.publish_routes();
-        Ok(())
-    }
-
-    /// Tells the name servers of every topic.
-    pub(super) fn publish_routes(&self) {
-        let _changing = self.topics.changing.lock();
-        self.announce(self.topic_configs());
-    }
-
-    /// Brings back the routes that a name server was told to delete, of topics that still exist.
-    pub(super) fn restore_routes(&self) {
-        let _changing = self.topics.changing.lock();
-        self.routes.restore(&self.as_routed(self.topic_configs()));
-    }
-
-    fn announce(&self, topics: Vec<(TopicName, TopicConfig)>) {
-        self.routes.publish(&self.as_routed(topics));
-        self.routes.wait_until_published();
-    }
-
-    fn as_routed(
-        &self,
-        mut topics: Vec<(TopicName, TopicConfig)>,
-    ) -> Vec<(TopicName, TopicQueues)> {
-        let allowed = self.settings().broker_permission | Permission::INHERIT.0;
-        topics.iter_mut().for_each(|(_, config)| config.permission.0 &= allowed);
-        topics.into_iter().map(|(name, config)| (name, (&config).into())).collect()
-    }
 }

@@ -1,83 +1,83 @@
-//! One topic as it is now, with the handles on its queues.
+//! One topic as it is now, with its queues.
 
 use std::sync::Arc;
 
 use graymq_commitlog::{Queue, Store};
 
-use super::{TopicConfig, built_in};
-use crate::core::consume::Waiters;
-use crate::core::traffic::Meter;
+use super::config::TopicConfig;
+use crate::core::waiters::Waiters;
 use crate::error::Error;
 use crate::gray::GrayQueues;
-use crate::model::{GroupName, QueueId, TopicName};
+use crate::model::{GroupName, QueueId, TopicName, system_topic};
+use crate::stats::Meter;
 
 /// One queue: its messages, and the pulls that wait for more.
-pub(in crate::core) struct Slot {
+pub(crate) struct QueueState {
     pub queue: Queue,
-    pub waiters: Waiters,
-    /// Shared by all queues of the topic.
-    pub stored: Arc<Meter>,
+    pub(in crate::core) waiters: Waiters,
 }
 
-/// Immutable: a change makes a new value that shares the old one's slots.
-pub(in crate::core) struct Topic {
+/// It never changes. A change of the topic makes a new value, which shares the old one's queues.
+pub(crate) struct Topic {
     pub name: TopicName,
     pub config: TopicConfig,
     pub gray_queues: GrayQueues,
-    pub built_in: bool,
-    /// Every queue that the topic has ever had, since those that it gave up may hold messages.
-    pub slots: Vec<Arc<Slot>>,
+    pub is_built_in: bool,
+    /// Every queue that the topic has ever had, since a removed queue may still hold messages.
+    pub queues: Vec<Arc<QueueState>>,
+    /// Counts the messages that are stored in it.
+    pub stored: Arc<Meter>,
 }
 
 impl Topic {
-    /// A topic with at least `queues` slots, of which it takes the first from `old`.
-    pub fn new(
+    /// A topic with at least `min_queues` queues. Those of `old` are kept.
+    pub(super) fn new(
         name: TopicName,
         config: TopicConfig,
-        queues: u32,
+        min_queues: u32,
         old: Option<&Topic>,
         log: &Store,
     ) -> Result<Topic, Error> {
         let gray_queues = config.layout()?;
-        let mut slots = old.map(|old| old.slots.clone()).unwrap_or_default();
-        let stored = slots.first().map(|slot| Arc::clone(&slot.stored)).unwrap_or_default();
-        for id in slots.len() as u32..queues.max(config.queues()) {
-            slots.push(Arc::new(Slot {
-                queue: log.queue(name.as_str(), id)?,
-                waiters: Waiters::default(),
-                stored: Arc::clone(&stored),
-            }));
+        let mut queues = old.map(|old| old.queues.clone()).unwrap_or_default();
+        for id in queues.len() as u32..min_queues.max(config.queues()) {
+            let queue = log.queue(name.as_str(), id)?;
+            queues.push(Arc::new(QueueState { queue, waiters: Waiters::default() }));
         }
-        Ok(Topic { name, config, gray_queues, built_in: false, slots })
+        let stored = old.map(|old| Arc::clone(&old.stored)).unwrap_or_default();
+        Ok(Topic { name, config, gray_queues, is_built_in: false, queues, stored })
     }
 
-    /// Checks a client's queue number against the first `queues`.
-    pub fn queue_id(&self, queue: i64, queues: u32) -> Result<QueueId, Error> {
-        let id = QueueId::try_from(queue).ok().filter(|&id| id < queues);
-        id.ok_or_else(|| Error::NoSuchQueue { topic: self.name.clone(), queue, queues })
+    /// How many queues it has ever had.
+    pub fn queue_count(&self) -> u32 {
+        self.queues.len() as u32
     }
 
-    /// The slot of a queue; of another one, if the topic has been recreated with fewer.
-    pub fn slot(&self, queue: QueueId) -> &Arc<Slot> {
-        &self.slots[queue as usize % self.slots.len()]
+    /// Checks that a client's `queue` is among the first `count`.
+    pub fn check_queue(&self, queue: QueueId, count: u32) -> Result<QueueId, Error> {
+        if queue < count {
+            return Ok(queue);
+        }
+        Err(Error::NoSuchQueue { topic: self.name.clone(), queue, queues: count })
     }
 
-    pub fn stored(&self) -> &Meter {
-        &self.slot(0).stored
+    /// The queue with this id. If the topic has been made again with fewer queues, it is another.
+    pub fn queue(&self, id: QueueId) -> &Arc<QueueState> {
+        &self.queues[id as usize % self.queues.len()]
     }
 
     pub fn accepts_sends(&self) -> bool {
-        !(self.built_in && built_in::is_internal(self.name.as_str()))
+        !(self.is_built_in && system_topic::is_internal(self.name.as_str()))
     }
 
-    /// Whether `group` could read the topic: it is not the broker's own, nor another group's.
+    /// Whether `group` could read the topic: it is neither the broker's own nor another group's.
     pub fn is_read_by(&self, group: &GroupName) -> bool {
-        let of_others = self.name.is_retry() && !group.retries_through(&self.name);
-        self.accepts_sends() && !of_others && !self.name.is_dead_letter()
+        let is_other_groups = self.name.is_retry() && !group.retries_through(&self.name);
+        self.accepts_sends() && !is_other_groups && !self.name.is_dead_letter()
     }
 
     /// Traces, replies and the like belong to no lane.
     pub fn takes_marks(&self) -> bool {
-        !self.built_in || self.name.as_str() == built_in::BENCHMARK
+        !self.is_built_in || self.name.as_str() == system_topic::BENCHMARK
     }
 }

@@ -8,9 +8,10 @@ use super::input::{Body, NoInput, Path};
 use super::problem::Outcome;
 use super::{State, api};
 use crate::admin::Partial;
-use crate::admin::controls::{AddFault, AdvanceClock, ClearFaults, ListFaults, Reset, Wait};
-use crate::admin::timers::ListTimers;
-use crate::core::{Awaited, Fault, Timers};
+use crate::admin::controls::{AddFault, AdvanceClock, ClearFaults, ListFaults, Reset};
+use crate::admin::timers::{ListTimers, Timers};
+use crate::admin::wait::{Awaited, Wait};
+use crate::faults::Fault;
 use crate::model::GroupName;
 
 pub(super) async fn wait(

@@ -9,8 +9,7 @@ use super::problem::Outcome;
 use super::{State, api};
 use crate::admin::Partial;
 use crate::admin::groups::{Diagnose, Explain, ListGroups, ShowGroup};
-use crate::admin::release::{AbandonTopic, Promote, Rollback};
-use crate::core::{PromoteOptions, PromotionReport};
+use crate::admin::release::{AbandonTopic, Promote, PromoteOptions, PromotionReport, Rollback};
 use crate::group::{GroupStatus, RollbackReport};
 use crate::model::{GroupName, Lane, TopicName};
 

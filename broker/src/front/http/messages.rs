@@ -6,7 +6,7 @@ use super::input::{Body, Path, Query};
 use super::problem::Outcome;
 use super::{State, api};
 use crate::admin::messages::{Peek, Publish};
-use crate::core::Published;
+use crate::admin::publish::Published;
 use crate::model::TopicName;
 
 /// The largest request to store a message. It has room for any body that `maxMessageSize` can

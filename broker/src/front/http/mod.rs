@@ -30,6 +30,7 @@ pub(crate) use access::{Access, Token};
 use self::problem::Problem;
 use super::Accepted;
 use crate::admin::AdminTarget;
+use crate::background::Health;
 
 type State = axum::extract::State<AdminTarget>;
 
@@ -37,7 +38,7 @@ type State = axum::extract::State<AdminTarget>;
 pub(crate) struct HttpFront(Router);
 
 impl HttpFront {
-    pub fn new(operator: AdminTarget, access: Access) -> HttpFront {
+    pub fn new(operator: AdminTarget, access: Access, health: Health) -> HttpFront {
         let access = Arc::new(access);
         let api = Router::new()
             .route("/brokers", get(brokers::list))
@@ -83,7 +84,7 @@ impl HttpFront {
             })
             .layer(middleware::from_fn_with_state(Arc::clone(&access), access::authorize));
         let router = Router::new()
-            .route("/healthz", get(async || "ok\n"))
+            .route("/healthz", get(async move || check_health(&health)))
             .route("/metrics", metrics::route(operator))
             .merge(console::routes())
             .merge(guarded)
@@ -104,5 +105,31 @@ impl HttpFront {
         if let Some(Err(error)) = stop.run_until_cancelled(connection).await {
             tracing::debug!("the HTTP connection from {client} broke: {error}");
         }
+    }
+}
+
+fn check_health(health: &Health) -> (StatusCode, String) {
+    match health.dead_tasks().as_slice() {
+        [] => (StatusCode::OK, "ok\n".to_owned()),
+        dead => {
+            let cause =
+                format!("background tasks have died: {}; restart the server\n", dead.join(", "));
+            (StatusCode::SERVICE_UNAVAILABLE, cause)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_dead_task_fails_the_health_check() {
+        let health = Health::default();
+        assert_eq!(check_health(&health).0, StatusCode::OK);
+        tokio::spawn(health.watch_future("timers", async { panic!() })).await.unwrap_err();
+        let (status, cause) = check_health(&health);
+        assert_eq!(status, StatusCode::SERVICE_UNAVAILABLE);
+        assert!(cause.contains("timers"), "{cause}");
     }
 }

@@ -6,6 +6,7 @@ use graymq_remoting::connection::Responder;
 use graymq_remoting::frame::{Body, ToFields};
 
 use super::failure::Failure;
+use crate::groups::Unconfirmed;
 
 /// Proof that a request has been dealt with.
 pub(super) struct Answered(());
@@ -19,7 +20,8 @@ impl<'a> Answer<'a> {
     /// Runs `handle`, and sends its failure if it has one.
     pub fn give(responder: Responder<'a>, handle: impl FnOnce(&mut Answer<'a>) -> Handled) {
         let mut answer = Answer(Some(responder));
-        if let Err(Failure { code, remark }) = handle(&mut answer) {
+        if let Err(failure) = handle(&mut answer) {
+            let (code, remark) = failure.into_code_and_remark();
             _ = answer.send(Reply::error(code, remark));
         }
     }
@@ -54,8 +56,25 @@ impl<'a> Answer<'a> {
         Ok(Answered(()))
     }
 
+    /// Calls `finish` with a result as soon as a client may be told it, which is usually at once.
+    pub fn when_confirmed<T: Send + 'static>(
+        &mut self,
+        result: Unconfirmed<T>,
+        finish: impl FnOnce(T, &mut Answer<'_>) -> Handled + Send + 'static,
+    ) -> Handled {
+        match result.into_ready() {
+            Ok(value) => finish(value, self),
+            Err(waiting) => self.after(waiting.confirmed(), |value, answer| finish(value?, answer)),
+        }
+    }
+
+    /// Success with nothing to add, as soon as a client may be told so.
+    pub fn done_when_confirmed(&mut self, result: Unconfirmed<()>) -> Handled {
+        self.when_confirmed(result, |(), answer| answer.done())
+    }
+
     /// Closes the connection in place of an answer.
-    pub fn hang_up(&mut self) -> Handled {
+    pub fn close_connection(&mut self) -> Handled {
         if let Some(mut responder) = self.0.take() {
             responder.close_connection();
         }

@@ -1,6 +1,7 @@
 //! The one mapping from errors to Apache's response codes.
 //!
-//! Producers try again after 1, 14, 16 and 17, so a refusal that is final must be 13 or 29.
+//! Producers try again after `SYSTEM_ERROR`, `SERVICE_NOT_AVAILABLE`, `NO_PERMISSION` and
+//! `TOPIC_NOT_EXIST`. So a final refusal must be `MESSAGE_ILLEGAL` or `INVALID_PARAMETER`.
 
 use std::fmt::Display;
 
@@ -8,19 +9,40 @@ use graymq_commitlog::Error as LogError;
 use graymq_remoting::frame::FieldError;
 use graymq_remoting::{RequestCode, ResponseCode, fastjson};
 
+use crate::auth::acl::Denial;
 use crate::error::Error;
+use crate::faults::Effect;
 use crate::group::GroupError;
 use crate::model::NameError;
 
 #[derive(Debug)]
-pub(super) struct Failure {
-    pub code: ResponseCode,
-    pub remark: String,
+pub(super) enum Failure {
+    Refused {
+        code: ResponseCode,
+        remark: String,
+    },
+    Denied(Denial),
+    /// A fault that a test has asked for, which has yet to be carried out.
+    Injected(Effect),
 }
 
 impl Failure {
     pub fn new(code: ResponseCode, cause: impl Display) -> Failure {
-        Failure { code, remark: cause.to_string() }
+        Failure::Refused { code, remark: cause.to_string() }
+    }
+
+    pub fn into_code_and_remark(self) -> (ResponseCode, String) {
+        match self {
+            Failure::Refused { code, remark } => (code, remark),
+            Failure::Denied(denial) => (ResponseCode::NO_PERMISSION, denial.to_string()),
+            Failure::Injected(effect) => {
+                let code = match effect {
+                    Effect::Code(code) => ResponseCode(code),
+                    _ => ResponseCode::SYSTEM_ERROR,
+                };
+                (code, Error::Injected(effect).to_string())
+            }
+        }
     }
 
     /// `server` is the kind of server that was asked.
@@ -41,7 +63,9 @@ pub(super) fn unsigned<N: Copy + Display, U: TryFrom<N>>(
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
-        let code = match &error {
+        let code = match error {
+            Error::Denied(denial) => return Failure::Denied(denial),
+            Error::Injected(effect) => return Failure::Injected(effect),
             Error::Name(_)
             | Error::Invalid(_)
             | Error::NoSuchQueue { .. }
@@ -64,11 +88,12 @@ impl From<Error> for Failure {
                 | GroupError::MustAskForOffset
                 | GroupError::ChangingLane,
             ) => ResponseCode::SUBSCRIPTION_NOT_LATEST,
+            Error::Group(GroupError::CannotSave) => ResponseCode::SERVICE_NOT_AVAILABLE,
             Error::Group(_) | Error::Policy(_) => ResponseCode::INVALID_PARAMETER,
             Error::Log(LogError::Full { .. } | LogError::SyncFailed { .. }) => {
                 ResponseCode::SERVICE_NOT_AVAILABLE
             }
-            Error::Metadata(_) => ResponseCode::SERVICE_NOT_AVAILABLE,
+            Error::Metadata(_) | Error::NotSaved(_) => ResponseCode::SERVICE_NOT_AVAILABLE,
             Error::SqlDisabled | Error::Log(_) => ResponseCode::SYSTEM_ERROR,
         };
         Failure::new(code, error)

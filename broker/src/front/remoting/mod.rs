@@ -4,11 +4,10 @@ mod answer;
 mod broker;
 mod failure;
 mod faults;
-mod guard;
 mod java_properties;
 mod namesrv;
 mod transport;
 
-pub(crate) use broker::BrokerFront;
+pub(crate) use broker::{BrokerFront, BrokerPort};
 pub(crate) use namesrv::{NameServerFront, RegistrationRules};
 pub(crate) use transport::{SecurityError, Transport};

@@ -1,21 +1,22 @@
-//! Running one remoting connection: its TLS, the guard before each request, and saying why it broke
-//! when that helps an operator.
+//! Running one remoting connection: its TLS, who has signed each request, and logging why it was
+//! refused or closed when that helps an operator.
 
 use std::fmt::Display;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use graymq_remoting::Command;
 use graymq_remoting::connection::{Config, Connection, ConnectionError, Responder};
 use graymq_remoting::frame::FrameError;
-use graymq_remoting::signature::Credentials;
+use graymq_remoting::signature::{ACCESS_KEY, Credentials};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::answer::{Answer, Handled};
-use super::guard::{Guard, Service};
-use crate::auth::acl::AclError;
+use super::failure::Failure;
+use crate::auth::Authenticator;
+use crate::auth::acl::{AclError, Principal};
 use crate::auth::tls::{self, Tls, TlsError};
 use crate::config::Settings;
 use crate::front::Accepted;
@@ -32,7 +33,7 @@ pub(crate) enum SecurityError {
 
 /// What all the remoting ports of a process share, so that none can be less protected than another.
 pub(crate) struct Transport {
-    guard: Option<Guard>,
+    authenticator: Option<Authenticator>,
     tls: Option<Tls>,
     /// For a broker's connections to its name servers.
     pub connector: Option<TlsConnector>,
@@ -41,30 +42,52 @@ pub(crate) struct Transport {
 
 impl Transport {
     pub fn new(settings: &Settings) -> Result<Arc<Transport>, SecurityError> {
-        let (tls, guard) = (Tls::new(settings)?, Guard::new(settings)?);
+        let tls = Tls::new(settings)?;
+        let authenticator = Authenticator::new(settings)?;
         let connector = tls::connector(settings)?;
-        Ok(Arc::new(Transport { guard, tls, connector, logged: LoggedOnce::default() }))
+        Ok(Arc::new(Transport { authenticator, tls, connector, logged: LoggedOnce::default() }))
     }
 
     /// The keys of the admin accounts, as they are now.
     pub fn admins(&self) -> Vec<Credentials> {
-        self.guard.as_ref().map(Guard::admins).unwrap_or_default()
+        self.authenticator.as_ref().map(Authenticator::admins).unwrap_or_default()
     }
 
-    /// Calls `handle` for each request that is allowed, until the connection ends.
+    /// Whom a request comes from.
+    #[inline]
+    pub(super) fn authenticate(
+        &self,
+        request: &Command<'_>,
+        from: IpAddr,
+    ) -> Result<Principal, Failure> {
+        let Some(authenticator) = &self.authenticator else { return Ok(Principal::Unrestricted) };
+        let access_key = request.fields.get(ACCESS_KEY);
+        authenticator
+            .authenticate(from, access_key, |keys| keys.have_signed(request))
+            .map_err(Failure::Denied)
+    }
+
+    /// Calls `handle` for each request, until the connection ends.
     pub(super) async fn run(
         &self,
-        service: Service<'_>,
         connection: Connection,
         Accepted { stream, client, local, stop, .. }: Accepted,
         mut handle: impl FnMut(&Command<'_>, &mut Answer<'_>) -> Handled,
     ) {
         let handler = |request: &Command<'_>, responder: Responder<'_>| {
             Answer::give(responder, |answer| {
-                if let Some(guard) = &self.guard {
-                    guard.check(service, request, client.ip())?;
+                let handled = handle(request, answer);
+                // Clients often hide a refused heartbeat or pull, so the log tells of it too.
+                if let Err(Failure::Denied(denial)) = &handled
+                    && self.logged.should_log(format_args!("{} {denial}", client.ip()))
+                {
+                    tracing::warn!(
+                        "refused request {} from {}: {denial}",
+                        request.code(),
+                        client.ip()
+                    );
                 }
-                handle(request, answer)
+                handled
             });
         };
         let Some(Ok(first)) = stop.run_until_cancelled(first_byte(&stream)).await else { return };
@@ -112,8 +135,8 @@ impl Transport {
 /// Looks at the first byte without taking it, and waits for it as long as for any other.
 async fn first_byte(stream: &TcpStream) -> io::Result<u8> {
     let mut first = [0];
-    let patience = Config::default().idle_timeout.unwrap_or(std::time::Duration::MAX);
-    match tokio::time::timeout(patience, stream.peek(&mut first)).await?? {
+    let timeout = Config::default().idle_timeout.unwrap_or(std::time::Duration::MAX);
+    match tokio::time::timeout(timeout, stream.peek(&mut first)).await?? {
         0 => Err(io::ErrorKind::UnexpectedEof.into()),
         _ => Ok(first[0]),
     }
@@ -122,7 +145,7 @@ async fn first_byte(stream: &TcpStream) -> io::Result<u8> {
 fn advice(error: &FrameError) -> &'static str {
     match error {
         FrameError::Http2 => {
-            "; graymq has no gRPC proxy, so use a remoting client such as rocketmq-client in place of rocketmq-client-java"
+            "; graymq has no gRPC proxy, so use a remoting client such as rocketmq-client, or put Apache's proxy in front"
         }
         FrameError::Http => "; the console and the API are on the HTTP port",
         FrameError::Tls => "; tls.server.mode is disabled",

@@ -1,18 +1,17 @@
-//! The mistakes that make a RocketMQ group lose messages or pile them up without a word.
+//! The mistakes that make a RocketMQ group lose messages or pile them up, with no error.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Filters, Wait, differences};
-use crate::group::audience::OPEN_END;
+use crate::group::difference::{self, Filters};
 use crate::group::error::list;
-use crate::group::machine::count;
-use crate::group::{ConsumeType, Context, Group, LogError};
-use crate::model::{ClientId, GroupName, Lane, QueueKey, TopicName};
+use crate::group::members::{ConsumeType, Member};
+use crate::group::view::{ClaimState, View};
+use crate::model::{ClientId, GroupName, Lane, TopicName};
 
-/// A stranded backlog is counted up to here. That it exists is what matters.
+/// A backlog that nobody reads is counted only up to here, since its exact size matters little.
 const COUNT_LIMIT: usize = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -21,6 +20,7 @@ pub(crate) enum FindingKind {
     InconsistentSubscription,
     DuplicateClientId,
     StrandedBacklog,
+    MixedMessageModel,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,158 +35,207 @@ pub(crate) struct Finding {
     pub advice: String,
 }
 
-impl Group {
-    pub fn diagnose(&self, cx: &Context<'_>) -> Result<Vec<Finding>, LogError> {
-        let mut findings = Vec::new();
-        for lane in [&Lane::NORMAL].into_iter().chain(self.live_lanes()) {
-            findings.extend(self.inconsistent_subscriptions(lane));
-            if !self.ledger.broadcasting {
-                findings.extend(self.duplicate_ids(lane));
-                for topic in self.topics_of(lane) {
-                    findings.extend(self.stranded_backlog(lane, topic, cx)?);
-                }
-            }
+/// Why nobody is going to read a lane's part of a topic, and what to do about it.
+struct NoReader {
+    cause: &'static str,
+    advice: String,
+}
+
+pub(in crate::group) fn diagnose(view: View<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for lane in lanes(view) {
+        findings.extend(member_findings(view, lane));
+        if !view.is_broadcasting() {
+            let topics = view.topics_of(lane).into_iter();
+            findings.extend(topics.filter_map(|topic| stranded_backlog(view, lane, topic)));
         }
-        Ok(findings)
     }
+    findings
+}
 
-    fn finding(&self, kind: FindingKind, lane: &Lane, problem: String, advice: String) -> Finding {
-        let (group, lane) = (self.name.clone(), lane.clone());
-        Finding { kind, group, lane, clients: Vec::new(), topic: None, problem, advice }
+pub(in crate::group) fn has_problem_to_watch(view: View<'_>) -> bool {
+    if lanes(view).any(|lane| !member_findings(view, lane).is_empty()) {
+        return true;
     }
+    if view.is_broadcasting() {
+        return false;
+    }
+    let mut claims = view.routing.claims.iter();
+    let mut topics = view.routing.offsets.topics().into_iter();
+    claims.any(|(topic, lane, claim)| view.claim_state(lane, topic, claim) != ClaimState::InUse)
+        || topics.any(|topic| normal_has_no_reader(view, topic).is_some())
+}
 
-    /// One finding for each camp of members that disagrees with the longest connected one.
-    fn inconsistent_subscriptions(&self, lane: &Lane) -> Vec<Finding> {
-        let mut camps: Vec<(Filters, Vec<ClientId>)> = Vec::new();
-        for member in self.roster.members_of(lane) {
-            let filters = Filters::of_member(member);
-            match camps.iter_mut().find(|(known, _)| *known == filters) {
-                Some((_, clients)) => clients.push(member.client.clone()),
-                // A consumer that picks its own queues names no topic, and brings its own filter.
-                None if filters.is_empty() => {}
-                None => camps.push((filters, vec![member.client.clone()])),
-            }
+fn lanes(view: View<'_>) -> impl Iterator<Item = &Lane> {
+    [&Lane::NORMAL].into_iter().chain(view.live_lanes())
+}
+
+fn finding(
+    view: View<'_>,
+    kind: FindingKind,
+    lane: &Lane,
+    problem: String,
+    advice: &str,
+) -> Finding {
+    Finding {
+        kind,
+        group: view.routing.group.clone(),
+        lane: lane.clone(),
+        clients: Vec::new(),
+        topic: None,
+        problem,
+        advice: advice.to_owned(),
+    }
+}
+
+/// What is wrong with the members of a lane. None of this needs a scan.
+fn member_findings(view: View<'_>, lane: &Lane) -> Vec<Finding> {
+    let mut findings = inconsistent_subscriptions(view, lane);
+    findings.extend(mixed_message_model(view, lane));
+    if !view.is_broadcasting() {
+        findings.extend(duplicate_ids(view, lane));
+    }
+    findings
+}
+
+/// One finding for each set of subscriptions that differs from the longest connected member's.
+fn inconsistent_subscriptions(view: View<'_>, lane: &Lane) -> Vec<Finding> {
+    let mut sets: Vec<(Filters, Vec<ClientId>)> = Vec::new();
+    for member in view.members.of_lane(lane) {
+        let filters = Filters::of_member(member);
+        match sets.iter_mut().find(|(known, _)| *known == filters) {
+            Some((_, clients)) => clients.push(member.client.clone()),
+            // A consumer that picks its own queues names no topic, and brings its own filter.
+            None if filters.is_empty() => {}
+            None => sets.push((filters, vec![member.client.clone()])),
         }
-        let Some(((first_filters, first), others)) = camps.split_first() else { return Vec::new() };
-        let finding = |(filters, clients): &(Filters, Vec<ClientId>)| {
-            let problem = format!(
-                "members overwrite each other's subscriptions, so messages are dropped or pile up: compared with {}, {} {}",
-                list(first),
-                list(clients),
-                list(&differences(first_filters, filters)),
-            );
-            let advice = "give every member of a lane the same subscriptions; to try new ones, start that build in a lane of its own".to_owned();
-            let clients = first.iter().chain(clients).cloned().collect();
-            Finding {
-                clients,
-                ..self.finding(FindingKind::InconsistentSubscription, lane, problem, advice)
-            }
-        };
-        others.iter().map(finding).collect()
     }
-
-    fn duplicate_ids(&self, lane: &Lane) -> Vec<Finding> {
-        let mut addresses: BTreeMap<&ClientId, Vec<SocketAddr>> = BTreeMap::new();
-        for member in self.roster.members_of(lane) {
-            addresses.entry(&member.client).or_default().push(member.address);
+    let Some(((first_filters, first), others)) = sets.split_first() else { return Vec::new() };
+    let describe = |(filters, clients): &(Filters, Vec<ClientId>)| {
+        let problem = format!(
+            "members overwrite each other's subscriptions, so messages are dropped or pile up: compared with {}, {} {}",
+            list(first),
+            list(clients),
+            list(&difference::between(first_filters, filters)),
+        );
+        let advice = "give every member of a lane the same subscriptions; to try new ones, start that build in a lane of its own";
+        Finding {
+            clients: first.iter().chain(clients).cloned().collect(),
+            ..finding(view, FindingKind::InconsistentSubscription, lane, problem, advice)
         }
-        let finding = |(client, addresses): (&ClientId, Vec<SocketAddr>)| {
-            let problem = format!(
-                "the clients at {} all call themselves {client}, so they read the same queues and leave others unread",
-                list(&addresses),
-            );
-            let advice = "give each process its own instanceName".to_owned();
-            Finding {
-                clients: vec![client.clone()],
-                ..self.finding(FindingKind::DuplicateClientId, lane, problem, advice)
-            }
-        };
-        addresses.into_iter().filter(|(_, addresses)| addresses.len() > 1).map(finding).collect()
-    }
+    };
+    others.iter().map(describe).collect()
+}
 
-    fn stranded_backlog(
-        &self,
-        lane: &Lane,
-        topic: &TopicName,
-        cx: &Context<'_>,
-    ) -> Result<Option<Finding>, LogError> {
-        let stranding = if lane.is_normal() {
-            self.what_strands_normal(topic)
-        } else {
-            self.what_strands(lane, topic, cx)
-        };
-        let Some((cause, advice)) = stranding else { return Ok(None) };
-        let owed = (0..cx.log.queue_count(topic))
-            .flat_map(|id| self.owed(lane, &QueueKey::new(topic, id), OPEN_END, cx));
-        let amount = match count(owed.take(COUNT_LIMIT))? {
-            0 => return Ok(None),
-            1 => "1 message".to_owned(),
-            owed if owed == COUNT_LIMIT as u64 => format!("at least {owed} messages"),
-            owed => format!("{owed} messages"),
-        };
-        let problem = format!("nobody will consume {amount} of topic {topic}: {cause}");
-        Ok(Some(Finding {
-            topic: Some(topic.clone()),
-            ..self.finding(FindingKind::StrandedBacklog, lane, problem, advice)
-        }))
+/// The members of a lane whose message model is not the group's.
+fn mixed_message_model(view: View<'_>, lane: &Lane) -> Option<Finding> {
+    let model = |broadcasting| if broadcasting { "broadcasting" } else { "clustering" };
+    let broadcasting = view.is_broadcasting();
+    let members = view.members.of_lane(lane);
+    let differing = members.filter(|member| member.consumer.broadcasting != broadcasting);
+    let clients: Vec<ClientId> = differing.map(|member| member.client.clone()).collect();
+    if clients.is_empty() {
+        return None;
     }
+    let problem = format!(
+        "the group's message model is {}, but that of {} is {}, so messages are repeated or pile up",
+        model(broadcasting),
+        list(&clients),
+        model(!broadcasting),
+    );
+    let advice = "give every member of the group the same message model, or move these members to a group of their own";
+    Some(Finding {
+        clients,
+        ..finding(view, FindingKind::MixedMessageModel, lane, problem, advice)
+    })
+}
 
-    /// The cause and the advice, if nobody is going to read normal's part of `topic`.
-    fn what_strands_normal(&self, topic: &TopicName) -> Option<(&'static str, String)> {
-        let ledger = self.ledger.topics.get(topic)?;
-        // A topic that a canary has added is meant to wait for its promotion.
-        let was_read =
-            ledger.tracks.values().any(|track| track.normal.committed.is_some() && !track.pinned);
-        let mut normal = self.roster.members_of(&Lane::NORMAL).peekable();
-        if !was_read || self.roster.members().next().is_none() {
-            None
-        } else if normal.peek().is_none() {
-            Some((
-                "only canaries are running",
-                "start a normal member, or promote the canaries".to_owned(),
-            ))
-        } else if normal.all(|member| {
-            member.consumer.consume_type != ConsumeType::Pull && member.filter(topic).is_none()
-        }) {
-            let advice = format!(
+fn duplicate_ids(view: View<'_>, lane: &Lane) -> Vec<Finding> {
+    let mut addresses: BTreeMap<&ClientId, Vec<SocketAddr>> = BTreeMap::new();
+    for member in view.members.of_lane(lane) {
+        addresses.entry(&member.client).or_default().push(member.address);
+    }
+    let describe = |(client, addresses): (&ClientId, Vec<SocketAddr>)| {
+        let problem = format!(
+            "the clients at {} all call themselves {client}, so they read the same queues and leave others unread",
+            list(&addresses),
+        );
+        let advice = "give each process its own instanceName";
+        Finding {
+            clients: vec![client.clone()],
+            ..finding(view, FindingKind::DuplicateClientId, lane, problem, advice)
+        }
+    };
+    addresses.into_iter().filter(|(_, addresses)| addresses.len() > 1).map(describe).collect()
+}
+
+fn stranded_backlog(view: View<'_>, lane: &Lane, topic: &TopicName) -> Option<Finding> {
+    let NoReader { cause, advice } = if lane.is_normal() {
+        normal_has_no_reader(view, topic)?
+    } else {
+        lane_has_no_reader(view, lane, topic)?
+    };
+    let amount = match view.unconsumed_in_topic(lane, topic).take(COUNT_LIMIT).count() {
+        0 => return None,
+        1 => "1 message".to_owned(),
+        COUNT_LIMIT => format!("at least {COUNT_LIMIT} messages"),
+        lag => format!("{lag} messages"),
+    };
+    let problem = format!("nobody will consume {amount} of topic {topic}: {cause}");
+    Some(Finding {
+        topic: Some(topic.clone()),
+        ..finding(view, FindingKind::StrandedBacklog, lane, problem, &advice)
+    })
+}
+
+fn normal_has_no_reader(view: View<'_>, topic: &TopicName) -> Option<NoReader> {
+    // A topic that a canary has added is meant to wait for the promotion.
+    let was_read = view.routing.offsets.on_topic(topic).any(|(_, row)| row.was_read_by_normal());
+    // A pull consumer can read a topic that its heartbeats do not name.
+    let may_read = |member: &Member| {
+        member.consumer.consume_type == ConsumeType::Pull || member.filter(topic).is_some()
+    };
+    if !was_read || view.members.is_empty() || view.members.of_lane(&Lane::NORMAL).any(may_read) {
+        None
+    } else if view.members.has_members(&Lane::NORMAL) {
+        Some(NoReader {
+            cause: "the group used to read it, but no member subscribes to it now",
+            advice: format!(
                 "subscribe to it again; if it was dropped on purpose, run `graymq topic forget {topic} --group {}`",
-                self.name
-            );
-            Some(("the group used to read it, but no member subscribes to it now", advice))
-        } else {
-            None
-        }
+                view.routing.group
+            ),
+        })
+    } else {
+        Some(NoReader {
+            cause: "only canaries are running",
+            advice: "start a normal member, or promote the canaries".to_owned(),
+        })
     }
+}
 
-    fn what_strands(
-        &self,
-        lane: &Lane,
-        topic: &TopicName,
-        cx: &Context<'_>,
-    ) -> Option<(&'static str, String)> {
-        let group = &self.name;
-        let rollback = || {
-            format!(
-                "start a member of the lane, or hand the messages to normal with `graymq gray rollback {group} --lane {lane}`"
-            )
-        };
-        match self.wait_of(lane, topic, cx)? {
-            Wait::StrictMember => Some((
-                "the lane is strict and has no member",
-                format!(
-                    "start a member of the lane, or run `graymq gray strict {group} --lane {lane} --off`"
-                ),
-            )),
-            Wait::NormalMember => Some(("neither the lane nor normal has a member", rollback())),
-            Wait::MatchingSubscription => Some((
-                "no member of the lane subscribes to it, and normal's subscription would drop some",
-                rollback(),
-            )),
-            Wait::OtherTopics => Some((
-                "the lane has no member, and retries stay in it while it claims other topics",
-                rollback(),
-            )),
-            _ => None,
+fn lane_has_no_reader(view: View<'_>, lane: &Lane, topic: &TopicName) -> Option<NoReader> {
+    let group = &view.routing.group;
+    let claim = view.routing.claims.get(lane, topic.as_str())?;
+    let state = view.claim_state(lane, topic, claim);
+    let cause = match state {
+        ClaimState::Strict => "the lane is strict and has no member",
+        ClaimState::NoNormalMember => "neither the lane nor normal has a member",
+        ClaimState::NormalDiffers => {
+            "no member of the lane subscribes to it, and normal's subscription would drop some"
         }
-    }
+        ClaimState::OtherClaimsRemain => {
+            "the lane has no member, and retries stay in it while it claims other topics"
+        }
+        ClaimState::InUse | ClaimState::Grace { .. } | ClaimState::Lapsed => return None,
+    };
+    let advice = if state == ClaimState::Strict {
+        format!(
+            "start a member of the lane, or run `graymq gray strict {group} --lane {lane} --off`"
+        )
+    } else {
+        format!(
+            "start a member of the lane, or hand the messages to normal with `graymq gray rollback {group} --lane {lane}`"
+        )
+    };
+    Some(NoReader { cause, advice })
 }

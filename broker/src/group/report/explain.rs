@@ -5,8 +5,9 @@ use std::fmt;
 use graymq_commitlog::Entry;
 use serde::{Deserialize, Serialize};
 
-use crate::group::audience::{OPEN_END, Verdict};
-use crate::group::{Context, Group, LogError};
+use crate::filter::Filter;
+use crate::group::lane_filter::{FilterDecision, OPEN_END};
+use crate::group::view::View;
 use crate::model::{Lane, QueueKey, QueueOffset};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,7 +60,7 @@ impl fmt::Display for Reason {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Delivery {
+pub(crate) struct DeliveryReport {
     /// Absent if no lane of the group is served the message.
     pub lane: Option<Lane>,
     pub reason: Reason,
@@ -71,61 +72,71 @@ pub(crate) struct Delivery {
     pub committed: bool,
 }
 
-impl Group {
-    /// Explains the message of `entry`, marked `mark`. `copy` is its copy for this group, if any.
-    pub fn explain(
-        &self,
-        queue: &QueueKey,
-        entry: &Entry,
-        mark: &Lane,
-        copy: Option<&Entry>,
-        cx: &Context<'_>,
-    ) -> Result<Delivery, LogError> {
-        let normal = self.audience(&Lane::NORMAL, queue, entry.offset, Default::default(), cx);
-        let track = self.ledger.track(queue);
-        let range = track.and_then(|track| {
-            track.ranges().find(|(lane, offsets)| *lane == mark && offsets.contains(&entry.offset))
-        });
-        let (lane, reason) = match (normal.map(|normal| normal.verdict(entry)), copy, range) {
-            (Some(Verdict::Unmarked), ..) => (Lane::NORMAL, Reason::Unmarked),
-            (Some(Verdict::Uncovered), ..) => (Lane::NORMAL, Reason::NoClaim),
-            (Some(Verdict::OwnCopy), ..) => (Lane::NORMAL, Reason::IsCopy),
-            (Some(Verdict::OthersCopy), ..) => {
-                return Ok(Delivery {
-                    lane: None,
-                    reason: Reason::OthersCopy,
-                    filter: None,
-                    passes_filter: None,
-                    committed: false,
-                });
-            }
-            (_, Some(copy), _) => (Lane::NORMAL, Reason::Copied { copy_offset: copy.offset }),
-            (_, None, Some((_, offsets))) if !self.ledger.broadcasting => (
-                mark.clone(),
-                Reason::InRange {
-                    start: offsets.start,
-                    end: (offsets.end != OPEN_END).then_some(offsets.end),
-                },
-            ),
-            (_, None, _) => (mark.clone(), Reason::Broadcast),
-        };
-        let lane_has_ended = matches!(reason, Reason::InRange { end: Some(_), .. });
-        let offset =
-            if let Reason::Copied { copy_offset } = reason { copy_offset } else { entry.offset };
-        let committed = track
-            .and_then(|track| track.cursor(&lane))
-            .is_some_and(|cursor| cursor.has_finished(offset));
-        let subscribes = !lane_has_ended && self.topics_of(&lane).contains(&queue.topic);
-        let filter = subscribes.then(|| self.filter_of(&lane, &queue.topic));
-        Ok(Delivery {
-            passes_filter: filter
-                .as_ref()
-                .map(|filter| cx.log.matches(entry, filter))
-                .transpose()?,
-            filter: filter.map(|filter| filter.to_string()),
-            committed: committed || lane_has_ended,
-            lane: Some(lane),
-            reason,
-        })
+pub(in crate::group) fn explain(
+    view: View<'_>,
+    queue: &QueueKey,
+    entry: &Entry,
+    mark: &Lane,
+    copy: Option<&Entry>,
+) -> DeliveryReport {
+    let reason = reason(view, queue, entry, mark, copy);
+    let lane = match reason {
+        Reason::OthersCopy => {
+            return DeliveryReport {
+                lane: None,
+                reason,
+                filter: None,
+                passes_filter: None,
+                committed: false,
+            };
+        }
+        Reason::InRange { .. } | Reason::Broadcast => mark.clone(),
+        Reason::Unmarked | Reason::NoClaim | Reason::Copied { .. } | Reason::IsCopy => Lane::NORMAL,
+    };
+    let lane_has_ended = matches!(reason, Reason::InRange { end: Some(_), .. });
+    let offset = match reason {
+        Reason::Copied { copy_offset } => copy_offset,
+        _ => entry.offset,
+    };
+    let cursor = view.routing.offsets.cursor(&lane, queue);
+    let subscribes = !lane_has_ended && view.topics_of(&lane).contains(&queue.topic);
+    let filter = subscribes.then(|| view.routing.filter_of(view.members, &lane, &queue.topic));
+    DeliveryReport {
+        passes_filter: filter.as_ref().map(|filter| view.cx.log.matches(entry, filter)),
+        filter: filter.map(|filter| filter.to_string()),
+        committed: lane_has_ended || cursor.is_some_and(|cursor| cursor.has_finished(offset)),
+        lane: Some(lane),
+        reason,
+    }
+}
+
+fn reason(
+    view: View<'_>,
+    queue: &QueueKey,
+    entry: &Entry,
+    mark: &Lane,
+    copy: Option<&Entry>,
+) -> Reason {
+    let View { routing, cx, .. } = view;
+    let normal = routing.lane_filter(&Lane::NORMAL, queue, entry.offset, Filter::default(), cx);
+    match normal.map(|normal| normal.decide(entry)) {
+        Some(FilterDecision::Unmarked) => return Reason::Unmarked,
+        Some(FilterDecision::Uncovered) => return Reason::NoClaim,
+        Some(FilterDecision::OwnCopy) => return Reason::IsCopy,
+        Some(FilterDecision::OthersCopy) => return Reason::OthersCopy,
+        _ => {}
+    }
+    if let Some(copy) = copy {
+        return Reason::Copied { copy_offset: copy.offset };
+    }
+    let range = routing.offsets.get(queue).and_then(|row| {
+        row.ranges().find(|(lane, offsets)| *lane == mark && offsets.contains(&entry.offset))
+    });
+    match range {
+        Some((_, offsets)) if !view.is_broadcasting() => {
+            let end = (offsets.end != OPEN_END).then_some(offsets.end);
+            Reason::InRange { start: offsets.start, end }
+        }
+        _ => Reason::Broadcast,
     }
 }

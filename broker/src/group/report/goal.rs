@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{LaneStatus, Wait};
-use crate::group::passage::{Passage, Passenger};
-use crate::group::{Context, Group, LogError};
+use super::status::{LaneStatus, Wait, status};
+use crate::group::view::View;
 use crate::model::Lane;
 
 /// A state of a consumer group, or of one of its lanes, to wait for.
@@ -14,74 +13,60 @@ use crate::model::Lane;
 pub enum Goal {
     /// It has exactly this many members, and none of them is changing lanes.
     Members(usize),
-    /// It has subscribed to something, and has committed every message that it is owed.
+    /// It has subscribed to something, and has committed every message that is meant for it.
     Drained,
 }
 
-impl Group {
-    /// What still keeps `lane`, or else the whole group, from `goal`.
-    pub fn short_of(
-        &self,
-        goal: Goal,
-        lane: Option<&Lane>,
-        cx: &Context<'_>,
-    ) -> Result<Option<String>, LogError> {
-        match goal {
-            Goal::Members(wanted) => Ok(self.short_of_members(wanted, lane)),
-            Goal::Drained => self.short_of_drained(lane, cx),
-        }
-    }
-
-    fn short_of_members(&self, wanted: usize, lane: Option<&Lane>) -> Option<String> {
-        let members =
-            self.roster.members().filter(|member| lane.is_none_or(|lane| member.lane == *lane));
-        let clients: Vec<_> = members.map(|member| &member.client).collect();
-        if clients.len() != wanted {
-            return Some(format!("it has {}", clients.len()));
-        }
-        let changing = clients.into_iter().find(|&client| {
-            self.passages.get(&Passenger::Client(client.clone())).is_some_and(Passage::is_sidelined)
-        });
-        changing.map(|client| format!("client {client} is still changing lanes"))
-    }
-
-    fn short_of_drained(
-        &self,
-        lane: Option<&Lane>,
-        cx: &Context<'_>,
-    ) -> Result<Option<String>, LogError> {
-        if self.ledger.broadcasting {
-            return Ok(Some("it broadcasts, so only its members know their offsets".to_owned()));
-        }
-        let mut lanes = self.status(cx)?.lanes;
-        // What an ended lane has yet to hand over is normal's already.
-        let is_merging = |status: &LaneStatus| {
-            status
-                .topics
-                .iter()
-                .any(|topic| matches!(topic.waits_for, Some(Wait::Merge | Wait::Unlock { .. })))
-        };
-        lanes.retain(|status| {
-            lane.is_none_or(|lane| status.lane == *lane || lane.is_normal() && is_merging(status))
-        });
-        // A lane that has ended has no topics any more, and has handed over all that it was owed.
-        let has_ended = lane.is_some_and(|lane| self.ledger.recent_lanes.contains(lane));
-        if !has_ended && lanes.iter().all(|status| status.topics.is_empty()) {
-            return Ok(Some("no consumer of it has subscribed to anything".to_owned()));
-        }
-        let backlogs: Vec<String> = lanes.iter().flat_map(backlogs).collect();
-        Ok((!backlogs.is_empty()).then(|| backlogs.join("; ")))
+pub(in crate::group) fn distance_from(
+    view: View<'_>,
+    goal: Goal,
+    lane: Option<&Lane>,
+) -> Option<String> {
+    match goal {
+        Goal::Members(wanted) => distance_from_members(view, wanted, lane),
+        Goal::Drained => distance_from_drained(view, lane),
     }
 }
 
-fn backlogs(LaneStatus { lane, topics, .. }: &LaneStatus) -> impl Iterator<Item = String> {
-    topics.iter().filter(|status| status.owed > 0).map(move |status| {
-        let wait = status.waits_for.as_ref().map(|wait| format!(" and waits for {wait}"));
-        format!(
-            "lane {lane} is owed {} on topic {}{}",
-            status.owed,
-            status.topic,
-            wait.unwrap_or_default()
-        )
+fn distance_from_members(view: View<'_>, wanted: usize, lane: Option<&Lane>) -> Option<String> {
+    let members = view.members.all().filter(|member| lane.is_none_or(|lane| member.lane == *lane));
+    let clients: Vec<_> = members.map(|member| &member.client).collect();
+    if clients.len() != wanted {
+        return Some(format!("it has {}", clients.len()));
+    }
+    let changing = clients.into_iter().find(|client| view.callers.is_changing_lanes(client))?;
+    Some(format!("client {changing} is still changing lanes"))
+}
+
+fn distance_from_drained(view: View<'_>, lane: Option<&Lane>) -> Option<String> {
+    if view.is_broadcasting() {
+        return Some("it broadcasts, so only its members know their offsets".to_owned());
+    }
+    let mut lanes = status(view).lanes;
+    if let Some(lane) = lane {
+        // The messages that a merge has yet to copy count as normal's.
+        lanes.retain(|status| status.lane == *lane || (lane.is_normal() && is_merging(status)));
+    }
+    // A lane that has ended has no topics any more, and normal has taken over its lag.
+    let has_ended = lane.is_some_and(|lane| view.routing.header.is_recent(lane));
+    if !has_ended && lanes.iter().all(|status| status.topics.is_empty()) {
+        return Some("no consumer of it has subscribed to anything".to_owned());
+    }
+    let lags: Vec<String> = lanes.iter().flat_map(describe_lags).collect();
+    (!lags.is_empty()).then(|| lags.join("; "))
+}
+
+fn is_merging(lane: &LaneStatus) -> bool {
+    let mut topics = lane.topics.iter();
+    topics.any(|topic| matches!(topic.waits_for, Some(Wait::Merge | Wait::Unlock { .. })))
+}
+
+fn describe_lags(LaneStatus { lane, topics, .. }: &LaneStatus) -> impl Iterator<Item = String> {
+    topics.iter().filter(|status| status.lag > 0).map(move |status| {
+        let lag = format!("lane {lane} has a lag of {} on topic {}", status.lag, status.topic);
+        match &status.waits_for {
+            Some(wait) => format!("{lag} and waits for {wait}"),
+            None => lag,
+        }
     })
 }

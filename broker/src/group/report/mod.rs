@@ -1,21 +1,25 @@
 //! What a group can tell a person: its status, what is wrong with it, and where a message went.
 //!
-//! Reports count backlogs, which takes time, so the broker makes them from a clone of the group.
-//! Their JSON forms are part of the HTTP API.
+//! Reports count lag, which takes time, so the broker makes them from a clone of the group. Their
+//! JSON forms are part of the HTTP API.
 
-mod difference;
 mod doctor;
 mod explain;
 mod goal;
 mod lag;
 mod status;
 
-pub(crate) use difference::Difference;
-pub(super) use difference::{Filters, differences};
 pub(crate) use doctor::{Finding, FindingKind};
-pub(crate) use explain::Delivery;
+pub(super) use doctor::{diagnose, has_problem_to_watch};
+pub(crate) use explain::DeliveryReport;
 #[cfg(test)]
 pub(crate) use explain::Reason;
+pub(super) use explain::explain;
 pub use goal::Goal;
+pub(super) use goal::distance_from;
 pub(crate) use lag::Lag;
-pub(crate) use status::{GroupStatus, LaneStatus, MemberStatus, TopicStatus, Wait};
+pub(super) use lag::{has_backlog, lags, offset_for_tools};
+#[cfg(test)]
+pub(crate) use status::Wait;
+pub(super) use status::status;
+pub(crate) use status::{GroupStatus, LaneStatus, MemberStatus, TopicStatus};

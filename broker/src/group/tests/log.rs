@@ -7,7 +7,7 @@ use std::ops::Range;
 use graymq_commitlog::{Entry, tag_hash};
 
 use crate::filter::Filter;
-use crate::group::{Entries, EntryLabel, Log, LogError};
+use crate::group::{Entries, EntryLabel, Log};
 use crate::model::{GroupName, Lane, LogPosition, QueueKey, QueueOffset, TopicName};
 
 /// Messages are numbered in the order in which they are sent.
@@ -37,6 +37,8 @@ pub struct FakeLog {
     flushed: usize,
     /// The next look at a queue's bounds is too early to see its newest message.
     racing: Cell<bool>,
+    /// How many entries have been looked at.
+    pub scanned: Cell<u64>,
 }
 
 impl FakeLog {
@@ -61,11 +63,12 @@ impl FakeLog {
         self.push(queue, EntryLabel::from(original.label).copied_for(group), copy)
     }
 
-    fn push(&mut self, queue: &QueueKey, stamp: EntryLabel, message: Message) -> Entry {
+    fn push(&mut self, queue: &QueueKey, label: EntryLabel, message: Message) -> Entry {
         let position = LogPosition(self.messages.len() as u64);
         let entries = &mut self.queue_mut(queue).entries;
         let offset = QueueOffset(entries.len() as u64);
-        let (tag_hash, label) = (tag_hash(message.tag), stamp.into());
+        let tag_hash = tag_hash(message.tag);
+        let label = label.into();
         let entry = Entry { offset, position, size: 200, tag_hash, label };
         entries.push(entry);
         self.messages.push(message);
@@ -120,10 +123,11 @@ impl Log for FakeLog {
             let end = offsets.end.0.min(queue.entries.len() as u64);
             queue.entries.get(offsets.start.0.max(queue.start) as usize..end as usize)
         });
-        Box::new(stored.unwrap_or_default().iter().copied().map(Ok))
+        let entries = stored.unwrap_or_default().iter().copied();
+        Box::new(entries.inspect(|_| self.scanned.update(|count| count + 1)))
     }
 
-    fn matches(&self, entry: &Entry, filter: &Filter) -> Result<bool, LogError> {
-        Ok(filter.matches(&format!("TAGS\x01{}", self.read(entry).tag)))
+    fn matches(&self, entry: &Entry, filter: &Filter) -> bool {
+        filter.matches(&format!("TAGS\x01{}", self.read(entry).tag))
     }
 }

@@ -48,7 +48,8 @@ fn random_releases_keep_every_promise() {
     let seeds = seeds();
     assert!(!seeds.is_empty(), "{SEEDS_VARIABLE} names no seed");
     let passes = |seed| panic::catch_unwind(|| workload::run(seed).verdict().is_ok());
-    let (next, failed) = (AtomicU64::new(seeds.start), OnceLock::new());
+    let next = AtomicU64::new(seeds.start);
+    let failed = OnceLock::new();
     let search = || {
         while failed.get().is_none() {
             match next.fetch_add(1, Ordering::Relaxed) {

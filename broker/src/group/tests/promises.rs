@@ -69,13 +69,22 @@ fn stored(facts: &Facts) -> BTreeMap<MessageId, Stored<'_>> {
 
 /// The messages that must arrive and have not.
 pub fn missing(facts: &Facts) -> Vec<MessageId> {
-    let mut owed = stored(facts);
-    for (_, fact) in facts.iter().rev().take_while(|(_, fact)| !matches!(fact, Fact::Replay)) {
-        if let Fact::Consumed { id, .. } = fact {
-            owed.remove(id);
+    let mut waiting = stored(facts);
+    let mut before_replay = false;
+    for (_, fact) in facts.iter().rev() {
+        match fact {
+            Fact::Replay => before_replay = true,
+            Fact::Consumed { id, .. } => {
+                // A replay does not reset the retry topic.
+                let is_replayed = |stored: &Stored<'_>| !stored.place.queue.topic.is_retry();
+                if !(before_replay && waiting.get(id).is_some_and(is_replayed)) {
+                    waiting.remove(id);
+                }
+            }
+            _ => {}
         }
     }
-    owed.into_iter().filter(|(_, stored)| stored.must_arrive()).map(|(id, _)| id).collect()
+    waiting.into_iter().filter(|(_, stored)| stored.must_arrive()).map(|(id, _)| id).collect()
 }
 
 /// A lane gets only its marks. What arrives while it has a member reaches normal only as a copy, as
@@ -105,8 +114,8 @@ fn lanes_get_only_their_messages(facts: &Facts) -> Verdict {
     Ok(())
 }
 
-/// A lane change is like a crash: the client keeps no offset. One that it kept would make its new
-/// lane skip or repeat messages, though only if the lanes happen to be apart.
+/// A lane change is like a crash: the client keeps no offset. An offset that it kept could make its
+/// new lane skip or repeat messages.
 fn offsets_stay_in_their_lane(facts: &Facts) -> Verdict {
     facts.iter().try_for_each(|(second, fact)| match fact {
         Fact::Served { client, place, lane, offset_of, .. }
@@ -182,8 +191,8 @@ fn orderly_consumers_see_each_mark_in_order(facts: &Facts) -> Verdict {
             Fact::Consumed { id, .. } => {
                 let Some(stored) = unseen.remove(id).filter(Stored::must_arrive) else { continue };
                 let earlier = newest.insert((stored.place, &stored.message.mark), id);
-                if let Some(overtaker) = earlier.filter(|earlier| *earlier > id) {
-                    return Err(format!("m{overtaker} overtook m{id} in {}", stored.place));
+                if let Some(later) = earlier.filter(|earlier| *earlier > id) {
+                    return Err(format!("m{later} overtook m{id} in {}", stored.place));
                 }
             }
             _ => {}
@@ -194,7 +203,8 @@ fn orderly_consumers_see_each_mark_in_order(facts: &Facts) -> Verdict {
 
 /// Only a host that has had a canary or a flagged client on it is ever made to wait.
 fn canaries_do_not_pause_normal(facts: &Facts) -> Verdict {
-    let (mut hosts, mut involved) = (BTreeMap::new(), BTreeSet::new());
+    let mut hosts = BTreeMap::new();
+    let mut involved = BTreeSet::new();
     for (_, fact) in facts {
         match fact {
             Fact::Joined(profile) => {

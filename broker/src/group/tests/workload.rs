@@ -13,7 +13,8 @@ use crate::model::{ClientId, Lane, QueueOffset};
 const EVENTS: usize = 70;
 const MAX_CLIENTS: usize = 4;
 const MAX_QUEUES: usize = 4;
-/// A dead member's expiry, then its lane's grace period, a dead holder's lock and a few rebalances.
+/// Long enough for a dead member, its lane's grace period and its lock to expire one after the
+/// other, and for a few rebalances.
 const TIME_TO_SETTLE: Second = 400;
 
 type Event = fn(&mut Release);
@@ -28,7 +29,7 @@ const ROUTINE: [(usize, Event); 5] = [
 ];
 
 /// Each seed leaves half of these out, since one accident tends to hide the effects of another.
-const OCCASIONAL: [(usize, Event); 16] = [
+const OCCASIONAL: [(usize, Event); 17] = [
     (3, |release| release.with_client(World::leave)),
     (3, |release| release.with_client(World::crash)),
     (1, |release| release.with_client(World::vanish)),
@@ -44,7 +45,8 @@ const OCCASIONAL: [(usize, Event); 16] = [
     (1, Release::expire),
     (3, Release::restart),
     (1, Release::cut_power),
-    (3, Release::upset_merge),
+    (3, Release::disturb_merge),
+    (3, Release::fill_or_free_disk),
 ];
 
 struct Release {
@@ -68,7 +70,9 @@ pub fn run(seed: u64) -> World {
     lanes.extend((rng.u8(..3) == 0).then(|| "blue".parse().unwrap()));
     let chosen = OCCASIONAL.into_iter().filter(|_| rng.bool()).chain(ROUTINE);
     let events: Vec<Event> = chosen.flat_map(|(weight, event)| vec![event; weight]).collect();
-    let (orderly, one_host, builds_differ) = (rng.bool(), rng.u8(..4) == 0, rng.u8(..3) == 0);
+    let orderly = rng.bool();
+    let one_host = rng.u8(..4) == 0;
+    let builds_differ = rng.u8(..3) == 0;
     let pops = seed % 4 == 3;
     let mut release =
         Release { world, rng, lanes, orderly, pops, one_host, builds_differ, clients_made: 0 };
@@ -86,7 +90,7 @@ impl Release {
         self.lanes[self.rng.usize(..self.lanes.len())].clone()
     }
 
-    fn side_lane(&mut self) -> Lane {
+    fn gray_lane(&mut self) -> Lane {
         self.lanes[self.rng.usize(1..self.lanes.len())].clone()
     }
 
@@ -115,8 +119,8 @@ impl Release {
     fn send(&mut self) {
         for _ in 0..self.rng.u8(1..=4) {
             let Some(place) = self.any_place() else { continue };
-            let (mark, tag) =
-                (self.any_lane(), if self.rng.u8(..6) == 0 { "b" } else { COMMON_TAG });
+            let mark = self.any_lane();
+            let tag = if self.rng.u8(..6) == 0 { "b" } else { COMMON_TAG };
             self.world.send_to(&place, &mark, tag);
         }
     }
@@ -138,7 +142,8 @@ impl Release {
         if self.world.clients.len() == MAX_CLIENTS {
             return;
         }
-        let (mut profile, lane) = (self.new_profile(), self.any_lane());
+        let mut profile = self.new_profile();
+        let lane = self.any_lane();
         if self.rng.u8(..3) == 0 && !lane.is_normal() {
             profile.gray_flag = Some(lane);
         } else {
@@ -170,13 +175,14 @@ impl Release {
     }
 
     fn operate(&mut self, operation: Operation) {
-        self.world.lag = [0, 1, 5][self.rng.usize(..3)];
+        self.world.delay = [0, 1, 5][self.rng.usize(..3)];
         self.world.operate(operation);
     }
 
     fn flag(&mut self) {
         let Some(client) = self.any_client() else { return };
-        let (lane, removes) = (self.any_lane(), self.rng.u8(..4) == 0);
+        let lane = self.any_lane();
+        let removes = self.rng.u8(..4) == 0;
         self.operate(if removes {
             Operation::Unflag(client)
         } else {
@@ -185,19 +191,20 @@ impl Release {
     }
 
     fn promote(&mut self) {
-        let (lane, client) = (self.side_lane(), self.any_client().filter(|_| self.rng.bool()));
+        let lane = self.gray_lane();
+        let client = self.any_client().filter(|_| self.rng.bool());
         if let Ok(promotion) = self.world.plan_promotion(&lane, client.as_ref(), true) {
             self.operate(Operation::Promote(promotion));
         }
     }
 
     fn roll_back(&mut self) {
-        let lane = self.side_lane();
+        let lane = self.gray_lane();
         self.operate(Operation::Rollback(lane));
     }
 
     fn make_strict(&mut self) {
-        let operation = Operation::Strict(self.side_lane(), self.rng.bool());
+        let operation = Operation::Strict(self.gray_lane(), self.rng.bool());
         self.operate(operation);
     }
 
@@ -207,7 +214,9 @@ impl Release {
     }
 
     fn reset(&mut self) {
-        if let Some((place, offset)) = self.any_offset() {
+        if let Some((place, offset)) = self.any_offset()
+            && self.world.brokers[place.broker].can_save()
+        {
             self.world.reset(&place, offset);
         }
     }
@@ -219,7 +228,8 @@ impl Release {
         }
     }
 
-    /// Leaves alone a queue that is new to the group, which may then start at its end by right.
+    /// Skips a queue that is new to the group. The group could then start at its end, and miss
+    /// messages without breaking a promise.
     fn expire(&mut self) {
         let Some((place, below)) = self.any_offset() else { return };
         let broker = &mut self.world.brokers[place.broker];
@@ -243,13 +253,24 @@ impl Release {
         self.world.brokers[broker].start();
     }
 
-    fn upset_merge(&mut self) {
-        let (broker, after) = (self.rng.usize(..self.world.brokers.len()), self.rng.usize(..3));
+    fn disturb_merge(&mut self) {
+        let broker = self.rng.usize(..self.world.brokers.len());
+        let after = self.rng.usize(..3);
         self.world.brokers[broker].mishap = Some(match self.rng.u8(..3) {
             0 => Mishap::Kill { after },
             1 => Mishap::FullDisk { after },
             _ => Mishap::Arrival,
         });
+    }
+
+    fn fill_or_free_disk(&mut self) {
+        let index = self.rng.usize(..self.world.brokers.len());
+        let broker = &mut self.world.brokers[index];
+        if broker.can_save() {
+            broker.disk_is_full = true;
+        } else {
+            broker.free_disk();
+        }
     }
 
     /// Ends the accidents, does the least that an operator must, and tells whether all arrived.
@@ -258,6 +279,7 @@ impl Release {
         for broker in &mut self.world.brokers {
             broker.mishap = None;
             broker.start();
+            broker.free_disk();
         }
         self.world.clients.values_mut().for_each(|client| client.stalled = false);
         for lane in self.lanes.clone().into_iter().skip(1) {

@@ -52,8 +52,8 @@ pub struct World {
     /// The clients that cannot reach any broker, each until some time.
     cut_off: BTreeMap<String, Second>,
     /// How long an operation takes to reach the brokers after the first.
-    pub lag: Second,
-    lagging: VecDeque<(Second, Operation)>,
+    pub delay: Second,
+    delayed: VecDeque<(Second, Operation)>,
 }
 
 impl World {
@@ -66,8 +66,8 @@ impl World {
             rng: Rng::with_seed(0),
             clients: BTreeMap::new(),
             cut_off: BTreeMap::new(),
-            lag: 0,
-            lagging: VecDeque::new(),
+            delay: 0,
+            delayed: VecDeque::new(),
         };
         (0..queues).for_each(|_| world.add_queue(ORDERS));
         world
@@ -75,7 +75,7 @@ impl World {
 
     pub fn add_queue(&mut self, name: &str) {
         self.journal.note(format_args!("{name} gets a queue"));
-        self.brokers.iter_mut().for_each(|broker| broker.log.add_queue(&topic(name)));
+        self.brokers.iter_mut().for_each(|broker| broker.add_queue(&topic(name)));
     }
 
     pub fn places(&self) -> Vec<Place> {
@@ -88,7 +88,8 @@ impl World {
 
     /// Starts a client, which gets as far as its first pull.
     pub fn join(&mut self, profile: Profile) {
-        let (id, profile) = (profile.id.to_string(), Rc::new(profile));
+        let id = profile.id.to_string();
+        let profile = Rc::new(profile);
         self.journal.record(Fact::Joined(Rc::clone(&profile)));
         let mut client = Client::new(profile, self.journal.clone(), self.rng.fork());
         client.act(&mut self.brokers);
@@ -157,13 +158,13 @@ impl World {
             self.journal.record(Fact::Flagged(client.clone()));
         }
         self.apply(0, &operation);
-        self.lagging.push_back((self.journal.now() + self.lag, operation));
+        self.delayed.push_back((self.journal.now() + self.delay, operation));
         self.catch_up();
     }
 
     fn catch_up(&mut self) {
         let now = self.journal.now();
-        while let Some((_, operation)) = self.lagging.pop_front_if(|(due, _)| *due <= now) {
+        while let Some((_, operation)) = self.delayed.pop_front_if(|(due, _)| *due <= now) {
             (1..self.brokers.len()).for_each(|broker| self.apply(broker, &operation));
         }
     }
@@ -186,12 +187,12 @@ impl World {
                 broker.change_policy(|policy| {
                     policy.promote(&group_name(), &promotion.clients).unwrap()
                 });
-                if broker.is_up() {
+                if broker.is_up() && broker.can_save() {
                     broker.decide(|group, cx| group.finish_promotion(&promotion, cx));
                 }
             }
             Operation::Rollback(lane) if broker.is_up() => {
-                if let Err(refusal) = broker.decide(|group, cx| group.rollback(&lane, cx)) {
+                if let Err(refusal) = broker.roll_back(&lane) {
                     self.journal.note(format_args!("b{index} refuses: {refusal}"));
                 }
             }

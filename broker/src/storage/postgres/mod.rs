@@ -50,10 +50,15 @@ const REPLACE: &str = "
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
-pub(crate) struct Postgres {
+struct Postgres {
     url: DatabaseUrl,
     /// Opened on first use, and again after any failure.
     connection: Mutex<Option<Connection>>,
+}
+
+/// The flag store in this database. It connects when it is first used.
+pub(crate) fn flag_store_at(url: &DatabaseUrl) -> Box<dyn FlagStore> {
+    Box::new(Postgres::new(url.clone()))
 }
 
 impl Postgres {

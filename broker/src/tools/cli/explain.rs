@@ -4,7 +4,7 @@ use clap::Args;
 use ureq::http::Method;
 
 use super::remote::{Call, Remote};
-use crate::core::Explanation;
+use crate::admin::explain::Explanation;
 use crate::front::http::api::Explanations;
 use crate::model::GroupName;
 

@@ -63,19 +63,19 @@ fn describe(GroupStatus { group, broadcasting, lanes }: &GroupStatus) -> String 
 
 /// A row for each topic, of which only the first names the lane.
 fn topic_rows(status: &LaneStatus) -> Vec<[String; 6]> {
-    let row = |TopicStatus { topic, filter, owed, waits_for, .. }: &TopicStatus| {
+    let row = |TopicStatus { topic, filter, lag, waits_for, .. }: &TopicStatus| {
         let waits_for = waits_for.as_ref().map(ToString::to_string).unwrap_or_default();
         [
             String::new(),
             String::new(),
             topic.to_string(),
             filter.clone(),
-            owed.to_string(),
+            lag.to_string(),
             waits_for,
         ]
     };
     // Every push consumer has a retry topic, which is worth a row only when something is in it.
-    let shown = status.topics.iter().filter(|topic| !topic.topic.is_retry() || topic.owed > 0);
+    let shown = status.topics.iter().filter(|topic| !topic.topic.is_retry() || topic.lag > 0);
     let mut rows: Vec<_> = shown.map(row).collect();
     if rows.is_empty() {
         rows.push(Default::default());

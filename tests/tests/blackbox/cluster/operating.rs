@@ -92,7 +92,10 @@ async fn a_promotion_waits_for_every_broker() {
     let (name_server, a, mut b) = cluster().await;
     let (_on_a, _on_b) = (member(&a, "gray", "canary").await, member(&b, "gray", "canary").await);
     b.wire("gray").await.send("T", "owed", &[]).await;
-    assert_contains(&name_server.refused(&["gray", "promote", "G", "--timeout", "0"]), "owed 1");
+    assert_contains(
+        &name_server.refused(&["gray", "promote", "G", "--timeout", "0"]),
+        "a lag of 1",
+    );
 
     b.kill();
     assert_contains(&name_server.refused(&["gray", "promote", "G", "--force"]), "broker b cannot");

@@ -1,7 +1,7 @@
 //! `/metrics`: the broker's figures under Apache's names, with a `lane` label where lanes differ.
 
+mod metrics_text;
 mod name_server;
-mod sheet;
 
 use std::sync::Arc;
 
@@ -10,12 +10,12 @@ use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, get};
 use tokio::sync::Mutex;
 
-use self::sheet::{Labels, Metric, Sheet};
-use super::problem::Problem;
-use crate::admin::{self, AdminTarget};
-use crate::core::{Broker, Tally};
-use crate::error::Error;
-use crate::group::ConsumeType;
+use self::metrics_text::{Labels, Metric, MetricsText};
+use crate::admin::traffic::{self, Total, Traffic};
+use crate::admin::{AdminTarget, groups, members};
+use crate::core::Broker;
+use crate::group::{ConsumeType, Lag};
+use crate::groups::GroupHandle;
 use crate::model::{GroupName, Lane, TopicName};
 use crate::sys::blocking;
 
@@ -25,18 +25,22 @@ const OTHERS: &str = "(others)";
 
 const MESSAGES_IN: Metric = Metric::counter("rocketmq_messages_in", "Messages stored");
 const BYTES_IN: Metric = Metric::counter("rocketmq_throughput_in", "Bytes stored");
-const MESSAGES_OUT: Metric = Metric::counter("rocketmq_messages_out", "Messages served");
-const BYTES_OUT: Metric = Metric::counter("rocketmq_throughput_out", "Bytes served");
+const MESSAGES_OUT: Metric = Metric::counter("rocketmq_messages_out", "Messages delivered");
+const BYTES_OUT: Metric = Metric::counter("rocketmq_throughput_out", "Bytes delivered");
 const DEAD_LETTERS: Metric =
     Metric::counter("rocketmq_send_to_dlq_messages", "Messages that ran out of retries");
-const LAG: Metric = Metric::gauge("rocketmq_consumer_lag_messages", "Messages owed");
-const IN_FLIGHT: Metric =
-    Metric::gauge("rocketmq_consumer_inflight_messages", "Messages owed and served");
-const READY: Metric =
-    Metric::gauge("rocketmq_consumer_ready_messages", "Messages owed and not yet served");
+const LAG: Metric = Metric::gauge("rocketmq_consumer_lag_messages", "Unconsumed messages");
+const IN_FLIGHT: Metric = Metric::gauge(
+    "rocketmq_consumer_inflight_messages",
+    "Unconsumed messages that have been delivered",
+);
+const READY: Metric = Metric::gauge(
+    "rocketmq_consumer_ready_messages",
+    "Unconsumed messages that have not been delivered",
+);
 const LAG_AGE: Metric = Metric::gauge(
     "rocketmq_consumer_lag_latency_milliseconds",
-    "The age of the oldest message owed",
+    "The age of the oldest unconsumed message",
 );
 const CONSUMERS: Metric = Metric::gauge("rocketmq_consumer_connections", "Members");
 const PRODUCERS: Metric =
@@ -56,93 +60,101 @@ const LOG_AGE: Metric = Metric::gauge(
     "The age of the oldest message kept",
 );
 
-pub(super) fn route(operator: AdminTarget) -> MethodRouter {
+pub(super) fn route(target: AdminTarget) -> MethodRouter {
     // A scrape counts every backlog and needs no token, so scrapes take turns.
     let turn = Arc::new(Mutex::new(()));
     get(async move || {
         let _turn = turn.lock().await;
-        let text = match &operator {
-            AdminTarget::Broker(broker) => {
-                blocking(|| scrape(broker)).map_err(admin::Error::from)?
-            }
+        let text = match &target {
+            AdminTarget::Broker(broker) => blocking(|| scrape(broker)),
             AdminTarget::Cluster(cluster) => name_server::scrape(cluster.health()),
         };
-        Ok::<_, Problem>(([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response())
+        ([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response()
     })
 }
 
-fn scrape(broker: &Broker) -> Result<String, Error> {
-    let (mut sheet, groups, settings) = (Sheet::default(), broker.group_names(), broker.settings());
-    add_topics(&mut sheet, broker);
-    groups.iter().try_for_each(|group| add_group(&mut sheet, broker, group))?;
-    for identity in broker.producer_identities() {
-        sheet.add(PRODUCERS, &[("language", identity.language.to_lowercase())], 1);
+fn scrape(broker: &Broker) -> String {
+    let mut text = MetricsText::default();
+    let groups = broker.groups.listed();
+    let settings = broker.settings.get();
+    add_traffic(&mut text, broker);
+    for handle in &groups {
+        add_group(&mut text, broker, handle);
     }
-    let (log, parked) = (broker.log_figures()?, broker.parked_counts());
-    let log_age = log.oldest.map(|oldest| broker.now().wall.since(oldest)).unwrap_or_default();
+    for identity in broker.sessions.producer_identities() {
+        text.add(PRODUCERS, &[("language", identity.library.language.to_lowercase())], 1);
+    }
+    let log = broker.messages.figures();
+    let pending = broker.pending.counts();
+    let log_age = log.oldest.map(|oldest| broker.clock.wall().since(oldest)).unwrap_or_default();
     for (metric, value) in [
-        (TOPICS, broker.topic_configs().len() as u64),
+        (TOPICS, broker.topics.count() as u64),
         (GROUPS, groups.len() as u64),
         (PERMISSION, settings.broker_permission.into()),
-        (HALF_MESSAGES, parked.halves as u64),
-        (TIMING, parked.delayed as u64),
+        (HALF_MESSAGES, pending.halves as u64),
+        (TIMING, pending.delayed as u64),
         (LOG_SIZE, log.positions.end.0 - log.positions.start.0),
         (UNFLUSHED, log.unflushed_bytes),
         (LOG_AGE, log_age.as_millis() as u64),
     ] {
-        sheet.add(metric, &[], value);
+        text.add(metric, &[], value);
     }
-    Ok(sheet.into_text(vec![
+    text.into_text(vec![
         ("cluster", settings.broker_cluster_name.clone()),
         ("node_type", "broker".to_owned()),
         ("node_id", settings.broker_name.clone()),
-    ]))
+    ])
 }
 
-fn add_topics(sheet: &mut Sheet, broker: &Broker) {
-    for Tally { topic, lane, count } in broker.stored_tallies() {
+fn add_traffic(text: &mut MetricsText, broker: &Broker) {
+    let Traffic { stored, delivered, .. } = traffic::count(broker);
+    for Total { topic, lane, messages, bytes, .. } in stored {
         let labels = stream_labels(broker, topic.as_ref(), lane.as_ref());
-        sheet.add(MESSAGES_IN, &labels, count.messages);
-        sheet.add(BYTES_IN, &labels, count.bytes);
+        text.add(MESSAGES_IN, &labels, messages);
+        text.add(BYTES_IN, &labels, bytes);
         if let Some(group) = topic.as_ref().and_then(TopicName::dead_letter_suffix) {
-            sheet.add(
+            text.add(
                 DEAD_LETTERS,
                 &[("consumer_group", group.to_owned()), lane_label(lane.as_ref())],
-                count.messages,
+                messages,
             );
         }
     }
+    for Total { group, topic, lane, messages, bytes } in delivered {
+        let Some(group) = group else { continue };
+        let labels = of_group(&group, stream_labels(broker, topic.as_ref(), lane.as_ref()));
+        text.add(MESSAGES_OUT, &labels, messages);
+        text.add(BYTES_OUT, &labels, bytes);
+    }
 }
 
-fn add_group(sheet: &mut Sheet, broker: &Broker, group: &GroupName) -> Result<(), Error> {
-    let of_group = |labels: Labels| [vec![("consumer_group", group.to_string())], labels].concat();
-    for Tally { topic, lane, count } in broker.served_tallies(group) {
-        let labels = of_group(stream_labels(broker, topic.as_ref(), lane.as_ref()));
-        sheet.add(MESSAGES_OUT, &labels, count.messages);
-        sheet.add(BYTES_OUT, &labels, count.bytes);
+fn add_group(text: &mut MetricsText, broker: &Broker, handle: &GroupHandle) {
+    let group = &handle.name;
+    for (Lag { topic, lane, lag, in_flight, .. }, age) in groups::lags(broker, handle) {
+        let labels = of_group(group, stream_labels(broker, Some(&topic), Some(&lane)));
+        text.add(LAG, &labels, lag);
+        text.add(IN_FLIGHT, &labels, in_flight);
+        text.add(READY, &labels, lag - in_flight);
+        text.add(LAG_AGE, &labels, age.as_millis() as u64);
     }
-    for (lag, age) in broker.lags(group)? {
-        let labels = of_group(stream_labels(broker, Some(&lag.topic), Some(&lag.lane)));
-        sheet.add(LAG, &labels, lag.owed);
-        sheet.add(IN_FLIGHT, &labels, lag.in_flight);
-        sheet.add(READY, &labels, lag.owed - lag.in_flight);
-        sheet.add(LAG_AGE, &labels, age.as_millis() as u64);
-    }
-    for (_, member) in broker.membership(group.as_str()).members {
+    for (_, member) in members::of_group(&broker.groups, group.as_str()).members {
         let mode = match member.consumer.consume_type {
             ConsumeType::Push => "push",
             ConsumeType::Pull => "pull",
             ConsumeType::Pop => "pop",
         };
-        let language = member.consumer.language.to_lowercase();
+        let language = member.consumer.client_library.language.to_lowercase();
         let labels = vec![
             lane_label(Some(&member.lane)),
             ("language", language),
             ("consume_mode", mode.to_owned()),
         ];
-        sheet.add(CONSUMERS, &of_group(labels), 1);
+        text.add(CONSUMERS, &of_group(group, labels), 1);
     }
-    Ok(())
+}
+
+fn of_group(group: &GroupName, labels: Labels) -> Labels {
+    [vec![("consumer_group", group.to_string())], labels].concat()
 }
 
 fn stream_labels(broker: &Broker, topic: Option<&TopicName>, lane: Option<&Lane>) -> Labels {
@@ -151,7 +163,7 @@ fn stream_labels(broker: &Broker, topic: Option<&TopicName>, lane: Option<&Lane>
         ("topic", name.to_owned()),
         lane_label(lane),
         ("is_retry", topic.is_some_and(TopicName::is_retry).to_string()),
-        ("is_system", broker.is_system_topic(name).to_string()),
+        ("is_system", broker.topics.is_system_topic(name).to_string()),
     ]
 }
 

@@ -1,7 +1,7 @@
 //! The figures of a name server that runs alone. A scrape waits for no broker and no database.
 
-use super::sheet::{Metric, Sheet};
-use crate::admin::Health;
+use super::metrics_text::{Metric, MetricsText};
+use crate::admin::ClusterHealth;
 
 const CONNECTED: Metric =
     Metric::gauge("graymq_broker_connected", "Whether a broker that has registered is connected");
@@ -9,12 +9,14 @@ const STORE_UP: Metric = Metric::gauge("graymq_flag_store_up", "Whether the flag
 const POLICY_VERSION: Metric =
     Metric::gauge("graymq_policy_version", "The version of the flags and rules");
 
-pub(super) fn scrape(Health { connected, store_is_down, policy_version }: Health) -> String {
-    let mut sheet = Sheet::default();
+pub(super) fn scrape(
+    ClusterHealth { connected, store_is_down, policy_version }: ClusterHealth,
+) -> String {
+    let mut text = MetricsText::default();
     for (broker, is_connected) in connected {
-        sheet.add(CONNECTED, &[("broker", broker)], is_connected.into());
+        text.add(CONNECTED, &[("broker", broker)], is_connected.into());
     }
-    sheet.add(STORE_UP, &[], (!store_is_down).into());
-    sheet.add(POLICY_VERSION, &[], policy_version);
-    sheet.into_text(vec![("node_type", "nameserver".to_owned())])
+    text.add(STORE_UP, &[], (!store_is_down).into());
+    text.add(POLICY_VERSION, &[], policy_version);
+    text.into_text(vec![("node_type", "nameserver".to_owned())])
 }

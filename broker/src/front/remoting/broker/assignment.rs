@@ -1,69 +1,58 @@
-//! Assignments, and the mode that says whether they are for pulling or popping.
+//! Assignments: the broker tells a consumer which queues to pull or pop.
 
 use std::sync::Arc;
 
 use graymq_remoting::messages::{
     Assignment, Assignments, MessageModel, MessageQueue, QueryAssignment, RequestMode,
-    RequestModes, SetRequestMode,
 };
 use graymq_remoting::{Command, Reply};
 
-use super::Link;
-use crate::core::Requester;
+use super::context::RequestContext;
+use crate::admission::Admission;
 use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::group::{AllocateStrategy, AssignmentRequest, BrokerQueue, ReadMode};
+use crate::groups::{Requester, Unconfirmed};
 use crate::model::excerpt;
 
-impl Link<'_> {
-    pub(super) fn assignment(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let query: QueryAssignment = request.json()?;
-        let (topic, gray_flag) = (query.topic.parse()?, self.requester(request)?.gray_flag);
-        let (broker, session) = (Arc::clone(self.broker), Arc::clone(&self.session));
-        answer.after(broker.readable_queues(&topic), move |queues, answer| {
-            let queues = queues?;
-            let assigned = if query.message_model == MessageModel::Broadcasting {
-                (!queues.is_empty()).then_some((ReadMode::Pull, queues))
-            } else {
-                let (client, strategy) =
-                    (query.client_id.parse()?, strategy(&query.strategy_name)?);
-                let application = AssignmentRequest { client, topic, strategy, queues };
-                let from = Requester { session: &session, gray_flag };
-                broker.assign(&from, &query.consumer_group, &application)?
-            };
+pub(super) fn assignment(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let query: QueryAssignment = request.json()?;
+    let topic = query.topic.parse()?;
+    let queues =
+        cx.broker.consumers.readable_queues(cx.admission, &query.consumer_group, &topic)?;
+    let gray_flag = cx.requester(request)?.gray_flag;
+    let broker = Arc::clone(cx.broker);
+    let session = Arc::clone(cx.session());
+    let principal = cx.admission.principal.clone();
+    answer.after(queues, move |queues, answer| {
+        let queues = queues?;
+        let assigned = if query.message_model == MessageModel::Broadcasting {
+            Unconfirmed::ready((!queues.is_empty()).then_some((ReadMode::Pull, queues)))
+        } else {
+            let client = query.client_id.parse()?;
+            let strategy = strategy(&query.strategy_name)?;
+            let admission = Admission { principal: &principal, faults: None };
+            let from = Requester { session: &session, gray_flag, admission };
+            broker.consumers.assign(
+                &from,
+                &query.consumer_group,
+                &AssignmentRequest { client, topic, strategy, queues },
+            )?
+        };
+        answer.when_confirmed(assigned, move |assigned, answer| {
             let assignments = assigned.map(|(mode, queues)| {
-                queues.into_iter().map(|queue| assignment(&query.topic, queue, mode)).collect()
+                queues.into_iter().map(|queue| encode(&query.topic, queue, mode)).collect()
             });
             answer.send(Reply::success().json(Assignments { assignments }))
         })
-    }
-
-    pub(super) fn set_mode(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let SetRequestMode { topic, consumer_group, mode, pop_share_queue_num } = request.json()?;
-        let mode = match mode {
-            RequestMode::Pull => ReadMode::Pull,
-            RequestMode::Pop => {
-                ReadMode::Pop { sharing: pop_share_queue_num.try_into().unwrap_or(0) }
-            }
-        };
-        self.broker.set_read_mode(&consumer_group, &topic, mode)?;
-        answer.done()
-    }
-
-    pub(super) fn modes(&self, _: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let mut all = RequestModes::default();
-        for (topic, group, mode) in self.broker.read_modes() {
-            let (mode, pop_share_queue_num) = on_the_wire(mode);
-            let (topic, consumer_group) = (topic.to_string(), group.to_string());
-            let groups = all.by_topic.entry(topic.clone()).or_default();
-            let set = SetRequestMode { topic, consumer_group, mode, pop_share_queue_num };
-            groups.insert(group.to_string(), set);
-        }
-        answer.send(Reply::success().json(all))
-    }
+    })
 }
 
-fn assignment(topic: &str, queue: BrokerQueue, mode: ReadMode) -> Assignment {
+fn encode(topic: &str, queue: BrokerQueue, mode: ReadMode) -> Assignment {
     let message_queue = MessageQueue {
         broker_name: queue.broker,
         queue_id: queue.id.map_or(-1, u32::cast_signed),
@@ -84,7 +73,7 @@ fn strategy(name: &str) -> Result<AllocateStrategy, Error> {
 }
 
 /// The mode, and its `popShareQueueNum`.
-fn on_the_wire(mode: ReadMode) -> (RequestMode, i32) {
+pub(super) fn on_the_wire(mode: ReadMode) -> (RequestMode, i32) {
     match mode {
         ReadMode::Pull => (RequestMode::Pull, 0),
         ReadMode::Pop { sharing } => (RequestMode::Pop, sharing.cast_signed()),

@@ -1,5 +1,8 @@
 //! A group's offsets, and a queue's own.
 
+use std::sync::atomic::Ordering;
+
+use graymq_commitlog::Queue;
 use graymq_remoting::frame::Kind;
 use graymq_remoting::messages::{
     BoundaryType, CommitOffsetRequest, OffsetReply, QueryOffsetRequest, QueueRequest,
@@ -7,84 +10,123 @@ use graymq_remoting::messages::{
 };
 use graymq_remoting::{Command, Language, Reply, ResponseCode};
 
-use super::Link;
-use crate::core::Boundary;
+use super::context::RequestContext;
+use crate::admission::Operation;
+use crate::core::{Boundary, GroupQueue};
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::{Failure, unsigned};
-use crate::model::QueueOffset;
+use crate::group::Committer;
+use crate::model::{QueueOffset, Timestamp};
 
-impl Link<'_> {
-    pub(super) fn query_offset(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let QueryOffsetRequest { consumer_group, topic, queue_id, set_zero_if_not_found } =
-            request.header()?;
-        let stored = self.broker.stored_offset(
-            &self.requester(request)?,
-            consumer_group,
-            topic,
-            queue_id,
-        )?;
-        let suggested = || {
-            self.broker
-                .offset_for_newcomer(topic, queue_id)
-                .filter(|_| set_zero_if_not_found != Some(false))
-        };
-        match stored.or_else(suggested) {
+pub(super) fn query_offset(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let QueryOffsetRequest { consumer_group, topic, queue_id, set_zero_if_not_found } =
+        request.header()?;
+    let at = GroupQueue { group: consumer_group, topic, queue: queue_id.cast_unsigned() };
+    let stored = cx.broker.consumers.stored_offset(&cx.requester(request)?, at)?;
+    // As on Apache 4.9, a new group starts at the beginning of a queue that has lost no message,
+    // whatever the consumer would have chosen. If an empty queue got no answer, the consumer would
+    // ask for the queue's end next, and skip what had arrived in between.
+    let for_new_group = || match set_zero_if_not_found {
+        Some(false) => None,
+        _ => cx.broker.consumers.first_offset(topic, at.queue),
+    };
+    answer.when_confirmed(stored.map(|stored| stored.or_else(for_new_group)), |offset, answer| {
+        match offset {
             Some(offset) => send_offset(offset, answer),
             None => Err(Failure::new(
                 ResponseCode::QUERY_NOT_FOUND,
                 "the group has no offset on this queue",
             )),
         }
-    }
+    })
+}
 
-    pub(super) fn commit_offset(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let CommitOffsetRequest { consumer_group, topic, queue_id, commit_offset } =
-            request.header()?;
-        let offset = QueueOffset(unsigned("commitOffset", commit_offset)?);
-        // Go never marks a request as one-way, so there awaiting a reply proves nothing.
-        let like_a_tool =
-            request.envelope.kind == Kind::Request && request.envelope.language == Language::Java;
-        self.broker.commit(
-            &self.requester(request)?,
-            consumer_group,
-            topic,
-            queue_id,
-            offset,
-            like_a_tool,
-        )?;
-        answer.done()
-    }
+pub(super) fn commit_offset(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let CommitOffsetRequest { consumer_group, topic, queue_id, commit_offset } =
+        request.header()?;
+    let at = GroupQueue { group: consumer_group, topic, queue: unsigned("queueId", queue_id)? };
+    let offset = QueueOffset(unsigned("commitOffset", commit_offset)?);
+    let committed =
+        cx.broker.consumers.commit(&cx.requester(request)?, committer(cx, request), at, offset)?;
+    answer.done_when_confirmed(committed)
+}
 
-    pub(super) fn max_offset(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let QueueRequest { topic, queue_id } = request.header()?;
-        send_offset(self.broker.bounds(topic, queue_id).end, answer)
-    }
+/// Apache's tools reset an offline group by committing for it. They are written in Java and wait for
+/// the reply, and their connection has sent no heartbeat and no pull. Go's commits also look as if
+/// they waited for a reply, which is why the language counts.
+fn committer(cx: &RequestContext<'_>, request: &Command<'_>) -> Committer {
+    let is_tool = request.envelope.kind == Kind::Request
+        && request.envelope.language == Language::Java
+        && !cx.connection.has_read.load(Ordering::Relaxed)
+        && cx.session().identity().is_none();
+    if is_tool { Committer::Tool } else { Committer::Consumer }
+}
 
-    pub(super) fn min_offset(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let QueueRequest { topic, queue_id } = request.header()?;
-        send_offset(self.broker.bounds(topic, queue_id).start, answer)
-    }
+/// The queue that a request names. As on Apache, an unknown one is answered like an empty one.
+fn find_queue(cx: &RequestContext<'_>, topic: &str, id: i32) -> Result<Option<Queue>, Failure> {
+    cx.admission.check(Operation::Inspect { topic })?;
+    Ok(cx.broker.topics.queue(topic, id.cast_unsigned()))
+}
 
-    pub(super) fn earliest_store_time(
-        &self,
-        request: &Command<'_>,
-        answer: &mut Answer<'_>,
-    ) -> Handled {
-        let QueueRequest { topic, queue_id } = request.header()?;
-        let first =
-            self.broker.record_at(topic, queue_id, self.broker.bounds(topic, queue_id).start)?;
-        let timestamp = first.map_or(-1, |record| record.store_time());
-        answer.send(Reply::success().fields(TimestampReply { timestamp }))
-    }
+pub(super) fn max_offset(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let QueueRequest { topic, queue_id } = request.header()?;
+    send_offset(
+        find_queue(cx, topic, queue_id)?.map(|queue| queue.bounds().end).unwrap_or_default(),
+        answer,
+    )
+}
 
-    pub(super) fn search_offset(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let SearchOffsetRequest { topic, queue_id, timestamp, boundary_type } = request.header()?;
-        let boundary = match boundary_type {
-            BoundaryType::Lower => Boundary::FirstAtOrAfter,
-            BoundaryType::Upper => Boundary::LastAtOrBefore,
-        };
-        send_offset(self.broker.offset_at_time(topic, queue_id, timestamp, boundary)?, answer)
-    }
+pub(super) fn min_offset(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let QueueRequest { topic, queue_id } = request.header()?;
+    send_offset(
+        find_queue(cx, topic, queue_id)?.map(|queue| queue.bounds().start).unwrap_or_default(),
+        answer,
+    )
+}
+
+pub(super) fn earliest_store_time(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let QueueRequest { topic, queue_id } = request.header()?;
+    let first = find_queue(cx, topic, queue_id)?
+        .and_then(|queue| cx.broker.messages.read_offset(&queue, queue.bounds().start));
+    let timestamp = first.map_or(-1, |record| record.store_time());
+    answer.send(Reply::success().fields(TimestampReply { timestamp }))
+}
+
+pub(super) fn search_offset(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let SearchOffsetRequest { topic, queue_id, timestamp, boundary_type } = request.header()?;
+    let boundary = match boundary_type {
+        BoundaryType::Lower => Boundary::FirstAtOrAfter,
+        BoundaryType::Upper => Boundary::LastAtOrBefore,
+    };
+    let offset = match find_queue(cx, topic, queue_id)? {
+        Some(queue) => cx.broker.messages.offset_at_time(&queue, Timestamp(timestamp), boundary)?,
+        None => QueueOffset(0),
+    };
+    send_offset(offset, answer)
 }
 
 fn send_offset(offset: QueueOffset, answer: &mut Answer<'_>) -> Handled {

@@ -2,151 +2,191 @@
 //!
 //! Of a receipt, only the time of the pop and the mark of an ordered one mean anything here.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
-use graymq_commitlog::Record;
+use graymq_commitlog::{Record, properties};
 use graymq_remoting::frame::Slices;
 use graymq_remoting::messages::{
     AckRequest, BatchAck, ChangeInvisibleReply, ChangeInvisibleRequest, ORDERED_REVIVE_QID,
-    PopOffsets, PopReply, PopRequest as Header, Receipt, properties,
+    PopOffsets, PopReply, PopRequest as Header, Receipt,
 };
 use graymq_remoting::{Command, Reply, ResponseCode};
 
-use super::Link;
-use crate::core::{PopBatch, PopRequest, Popped, PoppedQueue};
+use super::context::RequestContext;
+use crate::core::{
+    self, GroupQueue, Polled, PopBatch, PopRequest, PoppedFrom, PoppedQueue, ReadLimits,
+};
 use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::{Failure, unsigned};
 use crate::group::{ConsumeFrom, LeaseId};
-use crate::model::{GroupName, QueueOffset, Timestamp, property};
+use crate::groups::Unconfirmed;
+use crate::model::{GroupName, QueueKey, QueueOffset, Timestamp, property};
 
 /// How long after its own deadline a pop is still served. Later, its client has probably given up
 /// on it, and what it took would stay hidden for nothing.
 const MAX_LATENESS_MILLIS: i64 = 500;
+/// The most messages in one pop, as on Apache.
+const MAX_MESSAGES: usize = 32;
 /// The most bytes in all the bit sets of one batch, which stand for eight offsets each.
 const MAX_BATCH_BIT_BYTES: usize = 1024 * 1024;
 
 /// What a pop's reply repeats of its request.
-struct Terms {
+struct ReplyFields {
     invisible_time_millis: i64,
     revive_qid: i32,
     broker_name: String,
 }
 
-impl Link<'_> {
-    pub(super) fn pop(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let header: Header = request.header()?;
-        let terms = Terms {
-            invisible_time_millis: header.invisible_time_millis,
-            revive_qid: if header.order { ORDERED_REVIVE_QID } else { 0 },
-            broker_name: self.broker.settings().broker_name.clone(),
-        };
-        let deadline = header.born_time.saturating_add(header.poll_time_millis);
-        let late_millis = self.broker.now().wall.0.saturating_sub(deadline);
-        if header.born_time != 0 && late_millis > MAX_LATENESS_MILLIS {
-            let remark = format!(
-                "the pop came {late_millis} ms after its own deadline; is the client's clock behind?"
-            );
-            let reply = Reply::error(ResponseCode::POLLING_TIMEOUT, remark);
-            return answer.send(reply.fields(PopReply::default()));
-        }
-        let filter = match header.expression.filter(|expression| !expression.is_empty()) {
-            Some(text) => self.broker.filter(header.expression_type.unwrap_or_default(), text)?,
-            None => Default::default(),
-        };
-        let pop = PopRequest {
-            group: header.consumer_group,
-            topic: header.topic,
-            queue: header.queue_id.try_into().ok(),
-            max_messages: unsigned("maxMsgNums", header.max_msg_nums)?,
-            filter,
-            from: if header.init_mode == 0 { ConsumeFrom::First } else { ConsumeFrom::Last },
-            ordered: header.order,
-            attempt: header.attempt_id,
-            invisible: invisible(header.invisible_time_millis)?,
-            hold: Duration::from_millis(header.poll_time_millis.try_into().unwrap_or(0)),
-        };
-        conclude(self.broker.pop(&self.requester(request)?, pop)?, terms, answer)
+pub(super) fn pop(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let header: Header = request.header()?;
+    let fields = ReplyFields {
+        invisible_time_millis: header.invisible_time_millis,
+        revive_qid: if header.order { ORDERED_REVIVE_QID } else { 0 },
+        broker_name: cx.broker.settings.get().broker_name.clone(),
+    };
+    let deadline = header.born_time.saturating_add(header.poll_time_millis);
+    let late_millis = cx.broker.clock.wall().0.saturating_sub(deadline);
+    if header.born_time != 0 && late_millis > MAX_LATENESS_MILLIS {
+        let remark = format!(
+            "the pop came {late_millis} ms after its own deadline; is the client's clock behind?"
+        );
+        let reply = Reply::error(ResponseCode::POLLING_TIMEOUT, remark);
+        return answer.send(reply.fields(PopReply::default()));
     }
+    let filter = match header.expression.filter(|expression| !expression.is_empty()) {
+        Some(text) => {
+            cx.broker.settings.parse_filter(header.expression_type.unwrap_or_default(), text)?
+        }
+        None => Default::default(),
+    };
+    let messages = unsigned("maxMsgNums", header.max_msg_nums)?;
+    Error::check_limit("messages in one pop", messages, MAX_MESSAGES)?;
+    let pop = PopRequest {
+        group: header.consumer_group,
+        topic: header.topic,
+        queue: header.queue_id.try_into().ok(),
+        limits: ReadLimits { messages, bytes: cx.broker.settings.get().max_transfer_bytes },
+        filter,
+        from: if header.init_mode == 0 { ConsumeFrom::First } else { ConsumeFrom::Last },
+        orderly: header.order,
+        attempt: header.attempt_id,
+        invisible: invisible(header.invisible_time_millis)?,
+        long_poll: cx.long_poll(header.poll_time_millis),
+    };
+    cx.connection.has_read.store(true, Ordering::Relaxed);
+    conclude(core::pop(&cx.broker.reader, &cx.requester(request)?, pop)?, fields, answer)
+}
 
-    pub(super) fn acknowledge(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let AckRequest { consumer_group, topic, queue_id, offset, receipt } = request.header()?;
-        let receipt = Receipt::parse(receipt).map_err(Error::invalid)?;
-        let lease = self.lease(topic, queue_id, offset, &receipt)?;
-        self.broker.acknowledge(consumer_group, topic, queue_id, [lease])?;
-        answer.done()
+pub(super) fn acknowledge(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let AckRequest { consumer_group, topic, queue_id, offset, receipt } = request.header()?;
+    let from = popped_queue(cx, consumer_group, topic, queue_id)?;
+    let receipt = Receipt::parse(receipt).map_err(Error::invalid)?;
+    let lease = find_lease(cx, &from.queue, offset, &receipt)?;
+    answer.done_when_confirmed(cx.broker.consumers.acknowledge(&from, [lease])?)
+}
+
+/// One set that is refused does not keep the others from counting.
+pub(super) fn acknowledge_batch(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let BatchAck { acks, .. } = request.json()?;
+    if acks.is_empty() {
+        return Err(Failure::new(ResponseCode::NO_MESSAGE, "the batch acknowledges nothing"));
     }
-
-    /// One set that is refused does not keep the others from counting.
-    pub(super) fn acknowledge_batch(
-        &self,
-        request: &Command<'_>,
-        answer: &mut Answer<'_>,
-    ) -> Handled {
-        let BatchAck { acks, .. } = request.json()?;
-        if acks.is_empty() {
-            return Err(Failure::new(ResponseCode::NO_MESSAGE, "the batch acknowledges nothing"));
-        }
-        if acks.iter().map(|set| set.bits.len()).sum::<usize>() > MAX_BATCH_BIT_BYTES {
-            let what = "bytes of bit sets in one batch";
-            return Err(Error::Limit { what, limit: MAX_BATCH_BIT_BYTES }.into());
-        }
-        let outcomes = acks.iter().map(|set| {
+    if acks.iter().map(|set| set.bits.len()).sum::<usize>() > MAX_BATCH_BIT_BYTES {
+        let what = "bytes of bit sets in one batch";
+        return Err(Error::Limit { what, limit: MAX_BATCH_BIT_BYTES }.into());
+    }
+    let outcomes: Vec<_> = acks
+        .iter()
+        .map(|set| {
             let mut topic = set.topic.parse()?;
             if set.retry != 0 {
                 topic = set.consumer_group.parse::<GroupName>()?.pop_retry_topic(&topic)?;
             }
+            let at = GroupQueue {
+                group: &set.consumer_group,
+                topic: topic.as_str(),
+                queue: unsigned("queueId", set.queue_id)?,
+            };
+            let from = cx.broker.consumers.popped_queue(cx.admission, at)?;
             let offsets = set.offsets().filter_map(|offset| offset.try_into().ok());
             let since = Timestamp(set.pop_time);
-            let leases = offsets.map(|offset| LeaseId { offset: QueueOffset(offset), since });
-            self.broker.acknowledge(&set.consumer_group, topic.as_str(), set.queue_id, leases)
-        });
-        outcomes.fold(Ok(()), Result::and)?;
-        answer.done()
-    }
+            cx.broker.consumers.acknowledge(
+                &from,
+                offsets.map(|offset| LeaseId { offset: QueueOffset(offset), since }),
+            )
+        })
+        .collect();
+    answer
+        .done_when_confirmed(Unconfirmed::all(outcomes.into_iter().collect::<Result<_, Error>>()?))
+}
 
-    pub(super) fn change_invisible_time(
-        &self,
-        request: &Command<'_>,
-        answer: &mut Answer<'_>,
-    ) -> Handled {
-        let header: ChangeInvisibleRequest = request.header()?;
-        let ChangeInvisibleRequest { consumer_group, topic, queue_id, offset, .. } = header;
-        let receipt = Receipt::parse(header.receipt).map_err(Error::invalid)?;
-        let lease = self.lease(topic, queue_id, offset, &receipt)?;
-        let (now, hidden) = (self.broker.now().wall, invisible(header.invisible_time_millis)?);
-        // As on Apache, the receipts of an ordered pop keep its time.
-        let since = if receipt.revive_qid == ORDERED_REVIVE_QID { lease.since } else { now };
-        self.broker.renew_lease(consumer_group, topic, queue_id, lease, since, hidden)?;
-        answer.send(Reply::success().fields(ChangeInvisibleReply {
-            pop_time: since.0,
-            invisible_time_millis: (now + hidden).0.saturating_sub(since.0),
-            revive_qid: receipt.revive_qid,
-        }))
-    }
+pub(super) fn change_invisible_time(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let header: ChangeInvisibleRequest = request.header()?;
+    let ChangeInvisibleRequest { consumer_group, topic, queue_id, offset, .. } = header;
+    let from = popped_queue(cx, consumer_group, topic, queue_id)?;
+    let receipt = Receipt::parse(header.receipt).map_err(Error::invalid)?;
+    let lease = find_lease(cx, &from.queue, offset, &receipt)?;
+    let now = cx.broker.clock.wall();
+    let hidden = invisible(header.invisible_time_millis)?;
+    // As on Apache, the receipts of an ordered pop keep its time.
+    let since = if receipt.revive_qid == ORDERED_REVIVE_QID { lease.since } else { now };
+    let renewed = cx.broker.consumers.renew_lease(&from, lease, since, hidden)?;
+    let fields = ChangeInvisibleReply {
+        pop_time: since.0,
+        invisible_time_millis: (now + hidden).0.saturating_sub(since.0),
+        revive_qid: receipt.revive_qid,
+    };
+    answer.when_confirmed(renewed, move |(), answer| answer.send(Reply::success().fields(fields)))
+}
 
-    /// The lease that a request names, if its message exists.
-    fn lease(
-        &self,
-        topic: &str,
-        queue: i32,
-        offset: i64,
-        receipt: &Receipt<'_>,
-    ) -> Result<LeaseId, Failure> {
-        let key = self.broker.queue_key(topic, queue).map_err(|error| match error {
-            Error::NoSuchQueue { .. } => Failure::new(ResponseCode::MESSAGE_ILLEGAL, error),
-            other => other.into(),
-        })?;
-        match u64::try_from(offset).map(QueueOffset) {
-            Ok(offset) if self.broker.bounds(topic, queue).contains(&offset) => {
-                Ok(LeaseId { offset, since: Timestamp(receipt.pop_time) })
-            }
-            _ => Err(Failure::new(
-                ResponseCode::NO_MESSAGE,
-                format_args!("{key} has no message at offset {offset}"),
-            )),
+fn popped_queue(
+    cx: &RequestContext<'_>,
+    group: &str,
+    topic: &str,
+    queue: i32,
+) -> Result<PoppedFrom, Failure> {
+    let illegal = |error| Failure::new(ResponseCode::MESSAGE_ILLEGAL, error);
+    let at = GroupQueue { group, topic, queue: unsigned("queueId", queue).map_err(illegal)? };
+    cx.broker.consumers.popped_queue(cx.admission, at).map_err(|error| match error {
+        Error::NoSuchQueue { .. } => illegal(error),
+        other => other.into(),
+    })
+}
+
+/// The lease that a request names, if its message exists.
+fn find_lease(
+    cx: &RequestContext<'_>,
+    queue: &QueueKey,
+    offset: i64,
+    receipt: &Receipt<'_>,
+) -> Result<LeaseId, Failure> {
+    match u64::try_from(offset).map(QueueOffset) {
+        Ok(offset) if cx.broker.topics.bounds(queue.topic.as_str(), queue.id).contains(&offset) => {
+            Ok(LeaseId { offset, since: Timestamp(receipt.pop_time) })
         }
+        _ => Err(Failure::new(
+            ResponseCode::NO_MESSAGE,
+            format_args!("{queue} has no message at offset {offset}"),
+        )),
     }
 }
 
@@ -154,18 +194,29 @@ fn invisible(millis: i64) -> Result<Duration, Failure> {
     Ok(Duration::from_millis(unsigned("invisibleTime", millis)?))
 }
 
-fn conclude(popped: Popped, terms: Terms, answer: &mut Answer<'_>) -> Handled {
-    let PopBatch { topic, queues, rest } = match popped {
-        Popped::Ready(batch) => batch,
-        Popped::Held(held) => {
-            return answer
-                .after(held.woken(), |run_again, answer| conclude(run_again()?, terms, answer));
+fn conclude(popped: Polled<PopBatch>, fields: ReplyFields, answer: &mut Answer<'_>) -> Handled {
+    match popped {
+        Polled::Ready(batch) => {
+            answer.when_confirmed(batch, |batch, answer| reply(batch, fields, answer))
         }
-    };
-    let Terms { invisible_time_millis, revive_qid, broker_name } = &terms;
-    let (mut lists, mut body, mut pop_time) = (PopOffsets::default(), Vec::new(), 0);
+        Polled::Held(held) => {
+            answer.after(held.woken(), |run_again, answer| conclude(run_again()?, fields, answer))
+        }
+    }
+}
+
+fn reply(
+    PopBatch { topic, queues, unread }: PopBatch,
+    fields: ReplyFields,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let ReplyFields { invisible_time_millis, revive_qid, broker_name } = &fields;
+    let mut lists = PopOffsets::default();
+    let mut body = Vec::new();
+    let mut pop_time = 0;
     for PoppedQueue { queue, messages } in &queues {
-        let (retry, queue_id) = (u8::from(queue.topic != topic), queue.id.cast_signed());
+        let retry = u8::from(queue.topic != topic);
+        let queue_id = queue.id.cast_signed();
         let offset_of = |record: &Record| record.queue_offset().0.cast_signed();
         let start_offset = offset_of(&messages[0].0);
         let offsets = messages.iter().map(|(record, _)| offset_of(record));
@@ -186,14 +237,14 @@ fn conclude(popped: Popped, terms: Terms, answer: &mut Answer<'_>) -> Handled {
                 queue_id,
                 offset: Some(offset_of(record)),
             };
-            body.push(as_served(record, topic.as_str(), &receipt));
+            body.push(as_delivered(record, topic.as_str(), &receipt));
         }
     }
     let header = PopReply {
         pop_time,
         invisible_time_millis: *invisible_time_millis,
         revive_qid: *revive_qid,
-        rest_num: rest.cast_signed(),
+        rest_num: unread.cast_signed(),
         ..lists.reply()
     };
     let code = if body.is_empty() { ResponseCode::POLLING_TIMEOUT } else { ResponseCode::SUCCESS };
@@ -201,7 +252,7 @@ fn conclude(popped: Popped, terms: Terms, answer: &mut Answer<'_>) -> Handled {
 }
 
 /// A retry goes under the name of the popped `topic`, so it must bring its receipt along.
-fn as_served(record: &Record, topic: &str, receipt: &Receipt<'_>) -> Bytes {
+fn as_delivered(record: &Record, topic: &str, receipt: &Receipt<'_>) -> Bytes {
     if receipt.retry != 0 {
         let mut text = record.properties().to_owned();
         properties::push(&mut text, property::POP_RECEIPT, &receipt.to_string());

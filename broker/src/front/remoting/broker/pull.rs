@@ -1,62 +1,73 @@
 //! Pulls. The body of a reply is the stored records, copied from the log as they are.
 
-use std::time::Duration;
+use std::sync::atomic::Ordering;
 
 use graymq_commitlog::Record;
 use graymq_remoting::frame::Slices;
 use graymq_remoting::messages::{PullReply, PullRequest as Header};
 use graymq_remoting::{Command, Reply, ResponseCode};
 
-use super::Link;
-use crate::core::{Batch, PullRequest, PullStatus, Pulled};
+use super::context::RequestContext;
+use crate::core::{self, Batch, Polled, PullRequest, PullStatus, ReadLimits};
 use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
+use crate::front::remoting::failure::unsigned;
 use crate::model::QueueOffset;
 
-impl Link<'_> {
-    pub(super) fn pull(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let header: Header = request.header()?;
-        if header.has(Header::CLASS_FILTER) {
-            return Err(Error::invalid(
-                "filtering by a Java class is not supported; use tags or SQL92",
-            )
-            .into());
-        }
-        let own_filter = || {
-            self.broker.filter(
-                header.expression_type.unwrap_or_default(),
-                header.subscription.unwrap_or_default(),
-            )
-        };
-        let hold_millis = u64::try_from(header.suspend_timeout_millis)
+pub(super) fn pull(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let header: Header = request.header()?;
+    if header.has(Header::CLASS_FILTER) {
+        return Err(Error::invalid(
+            "filtering by a Java class is not supported; use tags or SQL92",
+        )
+        .into());
+    }
+    let own_filter = || {
+        cx.broker.settings.parse_filter(
+            header.expression_type.unwrap_or_default(),
+            header.subscription.unwrap_or_default(),
+        )
+    };
+    let hold_millis = if header.has(Header::SUSPEND) { header.suspend_timeout_millis } else { 0 };
+    let settings = cx.broker.settings.get();
+    let pull = PullRequest {
+        group: header.consumer_group,
+        topic: header.topic,
+        queue: unsigned("queueId", header.queue_id)?,
+        offset: header.queue_offset.try_into().ok().map(QueueOffset),
+        limits: ReadLimits {
+            messages: usize::try_from(header.max_msg_nums)
+                .unwrap_or(0)
+                .min(settings.max_transfer_count),
+            bytes: settings.max_transfer_bytes,
+        },
+        filter: header.has(Header::SUBSCRIPTION).then(own_filter).transpose()?,
+        required_version: Some(header.sub_version),
+        // A client that has no offset yet says -1.
+        commit: u64::try_from(header.commit_offset)
             .ok()
-            .filter(|_| header.has(Header::SUSPEND));
-        let pull = PullRequest {
-            group: header.consumer_group,
-            topic: header.topic,
-            queue: header.queue_id,
-            offset: header.queue_offset,
-            max_messages: usize::try_from(header.max_msg_nums).unwrap_or(0),
-            filter: header.has(Header::SUBSCRIPTION).then(own_filter).transpose()?,
-            subscription_version: header.sub_version,
-            // A client that has no offset yet says -1.
-            commit: u64::try_from(header.commit_offset)
-                .ok()
-                .filter(|_| header.has(Header::COMMIT))
-                .map(QueueOffset),
-            hold: Duration::from_millis(hold_millis.unwrap_or(0)),
-        };
-        conclude(self.broker.pull(&self.requester(request)?, pull)?, answer)
+            .filter(|_| header.has(Header::COMMIT))
+            .map(QueueOffset),
+        long_poll: cx.long_poll(hold_millis),
+    };
+    cx.connection.has_read.store(true, Ordering::Relaxed);
+    conclude(core::pull(&cx.broker.reader, &cx.requester(request)?, pull)?, answer)
+}
+
+fn conclude(pulled: Polled<Batch>, answer: &mut Answer<'_>) -> Handled {
+    match pulled {
+        Polled::Ready(batch) => answer.when_confirmed(batch, reply),
+        Polled::Held(held) => {
+            answer.after(held.woken(), |run_again, answer| conclude(run_again()?, answer))
+        }
     }
 }
 
-fn conclude(pulled: Pulled, answer: &mut Answer<'_>) -> Handled {
-    let Batch { status, records, next, bounds } = match pulled {
-        Pulled::Ready(batch) => batch,
-        Pulled::Held(held) => {
-            return answer.after(held.woken(), |run_again, answer| conclude(run_again()?, answer));
-        }
-    };
+fn reply(Batch { status, records, next, bounds }: Batch, answer: &mut Answer<'_>) -> Handled {
     let code = match status {
         PullStatus::Found => ResponseCode::SUCCESS,
         PullStatus::Nothing => ResponseCode::PULL_NOT_FOUND,

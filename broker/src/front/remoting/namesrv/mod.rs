@@ -18,9 +18,10 @@ use self::tools::AdminRequests;
 use super::answer::{Answer, Handled};
 use super::failure::Failure;
 use super::faults::Injector;
-use super::guard::Service;
 use super::transport::Transport;
-use crate::core::{Faults, Requests};
+use crate::admission::{Admission, Operation};
+use crate::auth::acl::Principal;
+use crate::faults::Faults;
 use crate::front::Accepted;
 use crate::front::once::LoggedOnce;
 use crate::model::Lane;
@@ -33,6 +34,7 @@ pub(crate) struct NameServerFront {
     rules: RegistrationRules,
     name_server: Arc<NameServer>,
     transport: Arc<Transport>,
+    faults: Arc<Faults>,
     injector: Injector,
     refused_routes: LoggedOnce,
     next_connection: AtomicU64,
@@ -49,7 +51,8 @@ impl NameServerFront {
             rules,
             name_server,
             transport,
-            injector: Injector::new(faults),
+            faults,
+            injector: Injector::default(),
             refused_routes: LoggedOnce::default(),
             next_connection: AtomicU64::default(),
         })
@@ -65,17 +68,25 @@ impl NameServerFront {
         };
         let mut processor = self.processor(caller.clone());
         let handle = |request: &Command<'_>, answer: &mut Answer<'_>| {
-            let Some(effect) = self.injector.strike(request, &[Requests::Route]) else {
-                return processor.handle(request, answer);
+            let principal = match is_public(request.code()) {
+                true => Principal::Unrestricted,
+                false => self.transport.authenticate(request, caller.ip)?,
             };
-            // A delayed request is handled later, so it needs a processor of its own.
-            let front = Arc::clone(&self);
-            let caller = caller.clone();
-            self.injector.inflict(effect, request, answer, move |request, answer| {
-                front.processor(caller).handle(request, answer)
-            })
+            let admission = Admission { principal: &principal, faults: Some(&self.faults) };
+            match processor.handle(admission, request, answer) {
+                Err(Failure::Injected(effect)) => {
+                    // A delayed request is handled later, so it needs a processor of its own.
+                    let front = Arc::clone(&self);
+                    let caller = caller.clone();
+                    self.injector.inject(effect, request, answer, move |request, answer| {
+                        let admission = Admission { principal: &principal, faults: None };
+                        front.processor(caller).handle(admission, request, answer)
+                    })
+                }
+                handled => handled,
+            }
         };
-        self.transport.run(Service::NameServer, connection, accepted, handle).await;
+        self.transport.run(connection, accepted, handle).await;
     }
 
     fn processor(&self, caller: Caller) -> NamesrvProcessor<'_> {
@@ -109,10 +120,18 @@ struct NamesrvProcessor<'a> {
 }
 
 impl NamesrvProcessor<'_> {
-    fn handle(&mut self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+    fn handle(
+        &mut self,
+        admission: Admission<'_>,
+        request: &Command<'_>,
+        answer: &mut Answer<'_>,
+    ) -> Handled {
         let NamesrvProcessor { routes, registrations, tools } = self;
+        if !is_public(request.code()) {
+            admission.check(Operation::Administer)?;
+        }
         match request.code() {
-            RequestCode::GET_ROUTEINFO_BY_TOPIC => routes.route(request, answer),
+            RequestCode::GET_ROUTEINFO_BY_TOPIC => routes.route(admission, request, answer),
             RequestCode::GET_BROKER_CLUSTER_INFO => routes.cluster_info(answer),
             RequestCode::GET_BROKER_MEMBER_GROUP => routes.member_group(request, answer),
             RequestCode::GET_ALL_TOPIC_LIST_FROM_NAMESERVER => routes.topics(answer, |_, _| true),
@@ -140,4 +159,23 @@ impl NamesrvProcessor<'_> {
             code => Err(Failure::unsupported(code, "name server")),
         }
     }
+}
+
+/// The name server's requests that anybody may make. They only read, and clients rely on that
+/// Apache's name server asks for no signature.
+fn is_public(code: RequestCode) -> bool {
+    matches!(
+        code,
+        RequestCode::GET_ROUTEINFO_BY_TOPIC
+            | RequestCode::GET_BROKER_CLUSTER_INFO
+            | RequestCode::GET_BROKER_MEMBER_GROUP
+            | RequestCode::GET_ALL_TOPIC_LIST_FROM_NAMESERVER
+            | RequestCode::GET_TOPICS_BY_CLUSTER
+            | RequestCode::GET_SYSTEM_TOPIC_LIST_FROM_NS
+            | RequestCode::GET_UNIT_TOPIC_LIST
+            | RequestCode::GET_HAS_UNIT_SUB_TOPIC_LIST
+            | RequestCode::GET_HAS_UNIT_SUB_UNUNIT_TOPIC_LIST
+            | RequestCode::GET_KV_CONFIG
+            | RequestCode::GET_KVLIST_BY_NAMESPACE
+    )
 }

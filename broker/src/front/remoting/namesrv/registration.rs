@@ -104,7 +104,7 @@ impl<'a> Registrations<'a> {
                 read: config.read_queue_nums,
                 write: config.write_queue_nums,
                 permission: config.perm,
-                sys_flag: config.topic_sys_flag,
+                unit_flags: config.topic_sys_flag,
             };
             (topic, queues)
         });

@@ -9,6 +9,7 @@ use graymq_remoting::messages::{
 };
 use graymq_remoting::{Command, Reply, RequestCode, ResponseCode};
 
+use crate::admission::{Admission, Operation};
 use crate::error::Error;
 use crate::front::once::LoggedOnce;
 use crate::front::remoting::answer::{Answer, Handled};
@@ -24,8 +25,14 @@ pub(super) struct RouteQueries<'a> {
 }
 
 impl RouteQueries<'_> {
-    pub fn route(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+    pub fn route(
+        &self,
+        admission: Admission<'_>,
+        request: &Command<'_>,
+        answer: &mut Answer<'_>,
+    ) -> Handled {
         let header: RouteRequest = request.header()?;
+        admission.check(Operation::Route { topic: header.topic })?;
         let mut route = TopicRoute {
             order_topic_conf: self.name_server.order_topic_conf(header.topic),
             ..TopicRoute::default()
@@ -36,7 +43,7 @@ impl RouteQueries<'_> {
                 perm: queues.permission,
                 read_queue_nums: queues.read,
                 write_queue_nums: queues.write,
-                topic_sys_flag: queues.sys_flag,
+                topic_sys_flag: queues.unit_flags,
             });
             route.broker_datas.push(broker_data(broker));
         }
@@ -123,7 +130,7 @@ impl RouteQueries<'_> {
             RequestCode::GET_HAS_UNIT_SUB_TOPIC_LIST => (UNIT_SUBSCRIBER, UNIT_SUBSCRIBER),
             _ => (UNIT | UNIT_SUBSCRIBER, UNIT_SUBSCRIBER),
         };
-        self.topics(answer, |_, queues| queues.sys_flag & mask == wanted)
+        self.topics(answer, |_, queues| queues.unit_flags & mask == wanted)
     }
 
     /// Lists the topics that are named after clusters and brokers. The reply also names a broker,

@@ -28,7 +28,7 @@ impl AdminRequests<'_> {
                 read: data.read_queue_nums,
                 write: data.write_queue_nums,
                 permission: data.perm,
-                sys_flag: data.topic_sys_flag,
+                unit_flags: data.topic_sys_flag,
             };
             (data.broker_name, queues)
         });

@@ -32,7 +32,7 @@ impl Broker {
             self.log.race();
         }
         let committed = self.stored_offset(lane, queue).expect("an open range has an offset");
-        let step = self.decide(|group, cx| group.merge_step(merge, cx)).unwrap();
+        let step = self.decide_unheard(|group, cx| group.merge_step(merge, cx));
         let MergeStep::Copy { messages, read_until } = step else {
             self.journal.note(format_args!("{lane}'s range closes on {}", self.place(queue)));
             return;

@@ -1,5 +1,6 @@
 //! Pops, their acknowledgements, and the retries of those that get none.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use super::{Broker, group_name};
@@ -7,10 +8,10 @@ use crate::group::tests::client::Profile;
 use crate::group::tests::journal::{Fact, Place};
 use crate::group::tests::log::{Message, MessageId};
 use crate::group::tests::world::{ORDERS, topic};
-use crate::group::{GroupError, LeaseId, Log, LogError, Pass, Pop, PopMode, Taken};
+use crate::group::{GroupError, LeaseId, Log, Pass, Pop, PopMode, TakenMessages};
 use crate::model::{Lane, QueueKey, QueueOffset};
 
-const INVISIBLE: Duration = Duration::from_secs(10);
+pub const INVISIBLE: Duration = Duration::from_secs(10);
 
 /// A popped message.
 pub struct Receipt {
@@ -38,21 +39,22 @@ impl Broker {
             max_bytes: u64::MAX,
         };
         let (caller, lane) = (self.caller(profile), self.lane_of(profile));
-        let haul = match self.decide(|group, cx| group.pop(&caller, &pop, Pass::First, cx)) {
-            Ok(haul) => haul,
+        let result = match self.decide(|group, cx| group.pop(&caller, &pop, Pass::First, cx)) {
+            Ok(result) => result,
             Err(GroupError::ChangingLane) => {
                 self.journal.record(Fact::Paused(client));
                 return None;
             }
+            Err(GroupError::CannotSave) => return None,
             Err(refusal) => panic!("{client} was refused a pop: {refusal}"),
         };
         let mut receipts = Vec::new();
-        for Taken { queue, messages } in haul.taken {
+        for TakenMessages { queue, messages } in result.taken {
             self.journal.record(Fact::Served {
                 client: client.clone(),
                 place: self.place(&queue),
                 lane: lane.clone(),
-                offset_of: haul.lane.clone(),
+                offset_of: result.lane.clone(),
                 from: messages[0].0.offset,
                 next: QueueOffset(messages[messages.len() - 1].0.offset.0 + 1),
                 messages: messages.iter().map(|(entry, _)| self.log.read(entry).clone()).collect(),
@@ -70,21 +72,21 @@ impl Broker {
         self.decide(|group, _| group.acknowledge(&receipt.place.queue, receipt.lease));
     }
 
-    pub(super) fn retry_overdue(&mut self) {
-        for overdue in self.decide(|group, cx| group.overdue(cx)) {
-            let name = group_name().pop_retry_topic(&overdue.topic).unwrap();
+    pub(super) fn retry_expired(&mut self) {
+        for expired in self.decide(|group, cx| group.expired_leases(cx)) {
+            let name = group_name().pop_retry_topic(&expired.topic).unwrap();
             if self.log.queue_count(&name) == 0 {
-                self.log.add_queue(&name);
+                self.add_queue(&name);
             }
             // This log cannot grow during a decision, so the effects wait for the appends.
             let mut retries = Vec::new();
-            let cx = super::context(&self.log, &self.policy, &self.journal);
-            let step = self.group.retry_lapsed(&overdue, &name, &cx, |group, entry, _| {
+            let cx = super::context(&self.log, &self.policy, &self.journal, self.can_save);
+            let step = self.group.retry_expired(&expired, &name, &cx, |group, entry, _| {
                 let Message { id, mark, tag, .. } = self.log.read(entry).clone();
-                let stays = group.claims(&mark, overdue.topic.as_str());
+                let stays = group.claims(&mark, expired.topic.as_str());
                 let mark = if stays { mark } else { Lane::NORMAL };
                 retries.push(Message { id, mark, tag, is_copy: false, is_retry: true });
-                Ok::<_, LogError>(())
+                Ok::<_, Infallible>(())
             });
             step.unwrap();
             for retry in retries {

@@ -7,7 +7,7 @@ use graymq_commitlog::Entry;
 
 use super::Broker;
 use crate::filter::Filter;
-use crate::gray::Origin;
+use crate::gray::DeclaredLane;
 use crate::group::tests::client::Profile;
 use crate::group::tests::journal::{Fact, Second};
 use crate::group::tests::log::MessageId;
@@ -84,11 +84,11 @@ impl Broker {
             Session { connection, has_heartbeat: false, mail: Vec::new() }
         });
         Caller {
-            connection: session.connection,
+            session: session.connection,
             address: profile.address,
             client: session.has_heartbeat.then(|| profile.id.clone()),
-            origin: Origin { gray_flag: None, shown: profile.port.clone() },
-            vip: false,
+            origin: DeclaredLane { gray_flag: None, request_lane: profile.port.clone() },
+            sends_heartbeats: true,
         }
     }
 
@@ -119,21 +119,24 @@ impl Broker {
             self.journal.note(format_args!("{} greets b{}", profile.id, self.index));
         }
         let (caller, consumer) = (self.caller(profile), profile.consumer());
-        self.decide(|group, cx| group.heartbeat(&caller, &profile.id, consumer, cx)).unwrap();
+        match self.decide_unheard(|group, cx| group.heartbeat(&caller, &profile.id, consumer, cx)) {
+            Ok(()) | Err(GroupError::CannotSave) => {}
+            Err(refusal) => panic!("{} was refused a heartbeat: {refusal}", profile.id),
+        }
     }
 
     pub fn unregister(&mut self, profile: &Profile) {
         let caller = self.caller(profile);
-        self.decide(|group, cx| group.unregister(caller.connection, &profile.id, cx));
+        self.decide(|group, cx| group.unregister(caller.session, &profile.id, cx));
     }
 
     pub fn disconnect(&mut self, profile: &Profile) {
         if !self.is_connected(profile) {
             return;
         }
-        let Caller { connection, client, .. } = self.caller(profile);
+        let Caller { session: connection, client, .. } = self.caller(profile);
         self.sessions.remove(&profile.id);
-        let held = self.held.extract_if(.., |held| held.caller.connection == connection);
+        let held = self.held.extract_if(.., |held| held.caller.session == connection);
         for hold in held.filter_map(|held| held.hold).collect::<Vec<_>>() {
             self.decide(|group, cx| group.end_hold(&hold, cx));
         }
@@ -161,11 +164,16 @@ impl Broker {
     /// The client's stored offset, and the lane that it is in as it asks.
     pub fn offset(&mut self, profile: &Profile, queue: &QueueKey) -> (Option<QueueOffset>, Lane) {
         let caller = self.caller(profile);
-        (self.decide(|group, cx| group.offset(&caller, queue, cx)), self.lane_of(profile))
+        let offset = self.decide(|group, cx| group.offset(&caller, queue, cx));
+        let is_remembered = self.group.stored().clients.contains_key(&profile.id);
+        if !self.can_save && caller.client.is_some() && !is_remembered {
+            return (offset, profile.port.clone());
+        }
+        (offset, self.lane_of(profile))
     }
 
     pub fn stored_offset(&self, lane: &Lane, queue: &QueueKey) -> Option<QueueOffset> {
-        self.group.ledger().track(queue)?.cursor(lane)?.committed
+        self.group.stored().queues.get(queue)?.cursor(lane)?.committed
     }
 
     pub fn commit(
@@ -236,7 +244,7 @@ impl Broker {
         }
         let answer = self.answer(&open, outcome);
         let ticket = open.request.ticket;
-        self.post(open.caller.connection, Mail::Answer { ticket, answer, at: now });
+        self.post(open.caller.session, Mail::Answer { ticket, answer, at: now });
     }
 
     fn answer(&mut self, open: &HeldPull, outcome: Result<Selection, GroupError>) -> Answer {
@@ -248,7 +256,9 @@ impl Broker {
                 self.journal.record(Fact::Paused(client));
                 return Answer::Refused;
             }
-            Err(GroupError::NotSubscribed { .. }) => return Answer::Refused,
+            Err(GroupError::NotSubscribed { .. } | GroupError::CannotSave) => {
+                return Answer::Refused;
+            }
             Err(refusal) => panic!("{client} was refused a pull: {refusal}"),
         };
         let entries = if let Selected::Messages(entries) = &selected { &entries[..] } else { &[] };
@@ -280,17 +290,17 @@ pub(super) fn read_to_end(
     cx: &Context<'_>,
 ) -> Vec<Entry> {
     let caller = Caller {
-        connection: SessionId(1),
+        session: SessionId(1),
         address: ([10, 9, 9, 9], 9).into(),
         client: None,
-        origin: Origin::default(),
-        vip: false,
+        origin: DeclaredLane::default(),
+        sends_heartbeats: true,
     };
     let mut pull = Pull {
         queue: queue.clone(),
         offset: offsets.start,
         filter: Some(Filter::default()),
-        version: 0,
+        required_version: None,
         commit: None,
         max_messages: 32,
         max_bytes: u64::MAX,

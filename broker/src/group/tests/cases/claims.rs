@@ -42,7 +42,7 @@ fn a_strict_lanes_messages_wait_for_its_first_member() {
 }
 
 #[test]
-fn a_consumer_without_a_heartbeat_claims_by_pulling_and_is_owed_nothing_when_idle() {
+fn a_consumer_without_a_heartbeat_claims_by_pulling_and_has_no_lag_when_idle() {
     let mut world = world_of([Profile::new("old")]);
     let lite = Profile::canary("lite");
     assert_eq!(world.pull_once(&lite, 0), None);
@@ -57,10 +57,7 @@ fn a_consumer_without_a_heartbeat_claims_by_pulling_and_is_owed_nothing_when_idl
     world.run(GRACE + 5);
     assert!(world.has_claim(ORDERS), "the grace period starts when the held pull ends");
     let promotion = world.plan_promotion(&gray(), None, false).unwrap();
-    assert_eq!(
-        world.brokers[0].inspect(|group, cx| group.left_to_drain(&promotion, cx)).unwrap(),
-        0
-    );
+    assert_eq!(world.brokers[0].inspect(|group, cx| group.left_to_drain(&promotion, cx)), 0);
 }
 
 #[test]
@@ -105,4 +102,17 @@ fn retries_stay_in_their_lane_until_its_other_claims_have_ended() {
     world.crash("new");
     world.run(3 * GRACE);
     assert!(world.has_claim(RETRIES));
+}
+
+#[test]
+fn a_claim_lapses_a_grace_period_after_its_held_pull_has_ended() {
+    let mut world = world_of([Profile::new("old")]);
+    let lite = Profile::canary("lite");
+    assert_eq!(world.pull_once(&lite, 0), None);
+    world.run(5);
+    world.brokers[0].disconnect(&lite);
+    world.run(GRACE - 1);
+    assert!(world.has_claim(ORDERS));
+    world.run(1);
+    assert!(!world.has_claim(ORDERS));
 }

@@ -66,7 +66,7 @@ fn a_lanes_only_member_lets_go_though_its_flag_reaches_the_brokers_apart() {
         world.join(Profile::new("old"));
         world.join(Profile::canary("new").using(library));
         world.send_everywhere();
-        world.lag = 5;
+        world.delay = 5;
         world.flag("new", &NORMAL);
         world.run(10);
         world.send_everywhere();
@@ -87,7 +87,7 @@ fn a_busy_orderly_member_lets_go_though_its_flag_reaches_the_brokers_apart() {
         world.send_everywhere();
         world.run(2);
         world.join(Profile::new("old").in_order());
-        world.lag = 5;
+        world.delay = 5;
         world.flag("busy", &gray());
         world.run(30);
         world.stall("busy", false);
@@ -102,7 +102,7 @@ fn a_busy_orderly_member_lets_go_though_its_flag_reaches_the_brokers_apart() {
 }
 
 #[test]
-fn a_java_client_stays_sidelined_until_it_has_unlocked_in_its_old_lane() {
+fn a_java_client_stays_suspended_until_it_has_unlocked_in_its_old_lane() {
     let mut world = world_of([Profile::new("late").in_order().using(Library::Java4)]);
     world.send(100, &NORMAL);
     world.run(1);
@@ -184,7 +184,7 @@ fn a_canarys_last_commit_after_its_unregister_does_not_reach_normal() {
 }
 
 #[test]
-fn a_heartbeat_that_changes_the_lane_of_a_connection_in_use_sidelines_it() {
+fn a_heartbeat_that_changes_the_lane_of_a_connection_in_use_suspends_it() {
     let mut world = release();
     let early = Profile { gray_flag: Some(gray()), ..Profile::new("early") };
     assert_eq!(world.pull_once(&early, 0), None);
@@ -194,7 +194,7 @@ fn a_heartbeat_that_changes_the_lane_of_a_connection_in_use_sidelines_it() {
 }
 
 #[test]
-fn a_restart_does_not_let_a_sidelined_client_back_early() {
+fn a_restart_does_not_let_a_suspended_client_back_early() {
     let mut world = release();
     world.flag("new", &NORMAL);
     world.restart();

@@ -26,10 +26,10 @@ fn normal_never_replays_what_a_canary_consumed() {
     world.brokers[0].commit(&Profile::new("stale"), &orders().queue, QueueOffset(0), &NORMAL);
     world.run(10);
     world.restart();
-    world.join(Profile::new("heir"));
+    world.join(Profile::new("successor"));
     world.run(10);
     assert_eq!(world.consumed_by("old"), NOTHING);
-    assert_eq!(world.consumed_by("heir"), NOTHING);
+    assert_eq!(world.consumed_by("successor"), NOTHING);
 
     let seeker = Profile::new("seeker");
     world.pull_once(&seeker, 5000);
@@ -82,9 +82,9 @@ fn a_power_cut_cannot_take_copies_that_the_lanes_offset_has_passed() {
     world.run(1);
     world.cut_power(0, 0);
     world.brokers[0].start();
-    world.join(Profile::new("heir"));
+    world.join(Profile::new("successor"));
     world.run(5);
-    assert_eq!(world.consumed_by("heir"), backlog);
+    assert_eq!(world.consumed_by("successor"), backlog);
 }
 
 #[test]
@@ -122,12 +122,15 @@ fn a_reset_keeps_unread_copies_and_replays_closed_ranges() {
     world.run(3);
 
     world.reset(&orders(), QueueOffset(5));
-    world.join(Profile::new("heir"));
+    world.join(Profile::new("successor"));
     world.run(5);
-    assert_eq!(world.consumed_by("heir"), backlog);
+    assert_eq!(world.consumed_by("successor"), backlog);
 
     world.reset(&orders(), QueueOffset(0));
     world.run(5);
     let thrice = backlog.iter().flat_map(|&id| [id; 3]);
-    assert_eq!(world.consumed_by("heir"), consumed.into_iter().chain(thrice).collect::<Vec<_>>());
+    assert_eq!(
+        world.consumed_by("successor"),
+        consumed.into_iter().chain(thrice).collect::<Vec<_>>()
+    );
 }

@@ -1,8 +1,11 @@
 //! Releases written by hand. Each exposes one mistake that an implementation of lanes could make.
 
 mod claims;
+mod costs;
+mod full_disk;
 mod lane_changes;
 mod merges;
+mod message_model;
 mod operations;
 mod reports;
 mod serving;
@@ -10,7 +13,7 @@ mod splits;
 
 use std::rc::Rc;
 
-use super::broker::{Answer, GRACE, Mail, PullRequest};
+use super::broker::{Answer, GRACE, INVISIBLE, Mail, PullRequest};
 use super::client::{Library, Profile};
 use super::journal::{Fact, Place};
 use super::log::MessageId;
@@ -44,6 +47,20 @@ fn world_of(profiles: impl IntoIterator<Item = Profile>) -> World {
 /// The same with a normal member, `old`, and a canary, `new`.
 fn release() -> World {
     world_of([Profile::new("old"), Profile::canary("new")])
+}
+
+/// A pull that carries its own filter.
+fn request(profile: &Profile, offset: u64) -> PullRequest {
+    let pull = Pull {
+        queue: orders().queue,
+        offset: QueueOffset(offset),
+        filter: Some(profile.subscriptions[ORDERS].filter.clone()),
+        required_version: None,
+        commit: None,
+        max_messages: 32,
+        max_bytes: u64::MAX,
+    };
+    PullRequest { pull, offset_of: profile.port.clone(), ticket: 0 }
 }
 
 impl World {
@@ -88,23 +105,13 @@ impl World {
     }
 
     fn roll_back(&mut self) -> Result<RollbackReport, GroupError> {
-        self.brokers[0].decide(|group, cx| group.rollback(&gray(), cx))
+        self.brokers[0].roll_back(&gray())
     }
 
     /// One pull that carries its own filter, from a consumer that picks its own offsets. There is
     /// no answer if the pull is held.
     fn pull_once(&mut self, profile: &Profile, offset: u64) -> Option<Answer> {
-        let pull = Pull {
-            queue: orders().queue,
-            offset: QueueOffset(offset),
-            filter: Some(profile.subscriptions[ORDERS].filter.clone()),
-            version: 0,
-            commit: None,
-            max_messages: 32,
-            max_bytes: u64::MAX,
-        };
-        let request = PullRequest { pull, offset_of: profile.port.clone(), ticket: 0 };
-        self.brokers[0].pull(&Rc::new(profile.clone()), request);
+        self.brokers[0].pull(&Rc::new(profile.clone()), request(profile, offset));
         self.answer_for(profile)
     }
 

@@ -1,18 +1,19 @@
 //! What operators and Apache's tools can do, and what they are refused.
 
 use super::*;
-use crate::group::Committer;
+use crate::group::{Committer, Group};
 
 impl World {
     fn commit_as_tool(&mut self, offset: u64) {
-        let (caller, queue) = (self.brokers[0].caller(&Profile::new("mqadmin")), orders().queue);
+        let caller = self.brokers[0].caller(&Profile::new("mqadmin"));
+        let queue = orders().queue;
         self.brokers[0].decide(|group, cx| {
             group.commit(&caller, Committer::Tool, &queue, QueueOffset(offset), cx);
         });
     }
 
     fn offset_for_tools(&self) -> Option<QueueOffset> {
-        self.brokers[0].inspect(|group, cx| group.offset_for_tools(&orders().queue, cx)).unwrap()
+        self.brokers[0].inspect(|group, cx| group.offset_for_tools(&orders().queue, cx))
     }
 }
 
@@ -26,14 +27,13 @@ fn a_promotion_is_refused_while_the_old_build_subscribes_differently() {
 }
 
 #[test]
-fn a_promotion_waits_only_for_what_was_owed_when_it_was_asked_for() {
+fn a_promotion_waits_only_for_the_lag_that_it_found() {
     let mut world = release();
     world.send(2, &gray());
     let promotion = world.plan_promotion(&gray(), None, false).unwrap();
     world.send(5, &gray());
-    let left = |world: &World| {
-        world.brokers[0].inspect(|group, cx| group.left_to_drain(&promotion, cx)).unwrap()
-    };
+    let left =
+        |world: &World| world.brokers[0].inspect(|group, cx| group.left_to_drain(&promotion, cx));
     assert_eq!(left(&world), 2);
     world.run(6);
     assert_eq!(left(&world), 0);
@@ -53,7 +53,8 @@ fn a_rollback_is_refused_for_a_lane_that_is_unknown_attended_or_strict() {
 
 #[test]
 fn a_rollback_removes_the_pin_of_a_topic_that_only_the_canary_read() {
-    let (mut world, refunds) = (world_of([Profile::new("old")]), place("Refunds", 0));
+    let mut world = world_of([Profile::new("old")]);
+    let refunds = place("Refunds", 0);
     world.add_queue("Refunds");
     world.join(Profile::canary("new").reading("Refunds", "*"));
     world.leave("new");
@@ -78,7 +79,8 @@ fn a_reset_replays_in_every_lane_whatever_clients_commit_meanwhile() {
     for library in [Library::Java5, Library::Java4, Library::Go, Library::Lite] {
         let mut world =
             world_of([Profile::new("old"), Profile::canary("new")].map(|p| p.using(library)));
-        let (unmarked, marked) = (world.send(1, &NORMAL), world.send(1, &gray()));
+        let unmarked = world.send(1, &NORMAL);
+        let marked = world.send(1, &gray());
         world.run(10);
         world.reset(&orders(), QueueOffset(0));
         world.brokers[0].commit(&Profile::canary("new"), &orders().queue, QueueOffset(2), &gray());
@@ -100,9 +102,9 @@ fn each_offline_reset_by_a_tool_counts() {
 
     world.commit_as_tool(2);
     world.commit_as_tool(1);
-    world.join(Profile::new("heir"));
+    world.join(Profile::new("successor"));
     world.run(5);
-    assert_eq!(world.consumed_by("heir"), marked[1..]);
+    assert_eq!(world.consumed_by("successor"), marked[1..]);
 }
 
 #[test]
@@ -118,4 +120,34 @@ fn tools_see_the_first_offset_that_any_lane_would_be_served() {
     world.stall("new", false);
     world.run(6);
     assert_eq!(world.offset_for_tools(), Some(QueueOffset(7)));
+}
+
+#[test]
+fn a_topic_can_be_abandoned_only_when_no_member_reads_it() {
+    let mut world = world_of([Profile::new("old")]);
+    let orders_topic = topic(ORDERS);
+    let refusal = world.brokers[0].decide(|group, cx| group.abandon(&orders_topic, cx));
+    assert!(matches!(refusal, Err(GroupError::StillRead { .. })));
+    world.leave("old");
+    world.send(3, &NORMAL);
+    let lag = world.brokers[0].inspect(|group, cx| group.plan_abandon(&orders_topic, cx));
+    assert_eq!(lag.unwrap(), 3);
+    world.brokers[0].decide(|group, cx| group.abandon(&orders_topic, cx)).unwrap();
+    assert_eq!(world.offset_of(&NORMAL), None);
+}
+
+#[test]
+fn a_reset_of_the_broker_keeps_only_the_claims_of_connected_clients() {
+    let blue: Lane = "blue".parse().unwrap();
+    let mut world = release();
+    world.join(Profile { port: blue.clone(), ..Profile::new("gone") });
+    world.crash("gone");
+    world.send(3, &blue);
+    world.brokers[0].expire(&orders().queue, QueueOffset(3));
+    world.brokers[0].decide(Group::reset_to_start);
+    assert_eq!(
+        [&NORMAL, &gray(), &blue].map(|lane| world.offset_of(lane)),
+        [Some(3), Some(3), None]
+    );
+    assert!(world.has_claim(ORDERS));
 }

@@ -1,18 +1,20 @@
 //! What lanes are served and told: sparse marks, gray queues, consumer lists and broadcasts.
 
 use super::*;
-use crate::config::GrayQueueRouting;
 use crate::gray::{GrayQueues, Marker};
 use crate::group::MemberList;
+use crate::model::GrayQueueRouting;
 
 #[test]
 fn a_pull_moves_on_at_its_scan_limit_and_finds_one_mark_in_100_000() {
-    let (mut world, canary) = (world_of([]), Profile::canary("new"));
+    let mut world = world_of([]);
+    let canary = Profile::canary("new");
     world.brokers[0].heartbeat(&canary);
     world.send(99_999, &NORMAL);
     let marked = world.send(1, &gray())[0];
 
-    let (mut offset, mut pulls) = (0, 1);
+    let mut offset = 0;
+    let mut pulls = 1;
     let found = loop {
         match world.pull_once(&canary, offset).expect("a pull with more to scan is not held") {
             Answer::Empty { next } if next.0 > offset => (offset, pulls) = (next.0, pulls + 1),
@@ -26,7 +28,8 @@ fn a_pull_moves_on_at_its_scan_limit_and_finds_one_mark_in_100_000() {
 
 #[test]
 fn another_lanes_message_does_not_wake_a_held_pull() {
-    let (mut world, canary) = (world_of([]), Profile::canary("new"));
+    let mut world = world_of([]);
+    let canary = Profile::canary("new");
     assert_eq!(world.pull_once(&canary, 0), None);
     world.send(1, &NORMAL);
     assert_eq!(world.answer_for(&canary), None);

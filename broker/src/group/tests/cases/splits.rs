@@ -69,7 +69,8 @@ fn order_holds_while_canaries_come_and_go() {
 
 #[test]
 fn a_topic_that_the_canary_added_is_read_from_its_pin_after_promotion() {
-    let (mut world, refunds) = (world_of([]), place("Refunds", 0));
+    let mut world = world_of([]);
+    let refunds = place("Refunds", 0);
     world.add_queue("Refunds");
     world.send_to(&refunds, &NORMAL, COMMON_TAG);
     world.send_to(&refunds, &NORMAL, COMMON_TAG);

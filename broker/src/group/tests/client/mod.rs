@@ -1,4 +1,4 @@
-//! A consumer that behaves as the official libraries do, with the habits that make lanes hard.
+//! A consumer that behaves as the official libraries do, including the habits that make lanes hard.
 //!
 //! It knows nothing of lanes. It keeps the name of the lane in which it got each offset only so
 //! that the journal can show an offset that turns up in another.
@@ -13,7 +13,7 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 pub use profile::{Library, Profile};
-use pulling::Flight;
+use pulling::OpenPull;
 
 use super::broker::{Broker, Mail, Receipt};
 use super::journal::{Journal, Place, Second};
@@ -27,7 +27,7 @@ const COMMIT_EVERY: Second = 5;
 
 /// A queue that the client has taken.
 struct Reader {
-    /// Tells this taking of the queue from earlier ones.
+    /// Differs each time that the client takes the queue.
     serial: u32,
     offset_of: Lane,
     next: QueueOffset,
@@ -53,9 +53,9 @@ pub struct Client {
     /// Its listener is stuck in a message.
     pub stalled: bool,
     readers: BTreeMap<Place, Reader>,
-    flights: Vec<Flight>,
+    open_pulls: Vec<OpenPull>,
     /// What it has popped and not yet consumed.
-    hand: Vec<Receipt>,
+    unacked: Vec<Receipt>,
     late_unlocks: Vec<(Second, Place)>,
     /// Numbers readers and pulls.
     serial: u32,
@@ -82,8 +82,8 @@ impl Client {
             rng,
             stalled: false,
             readers: BTreeMap::new(),
-            flights: Vec::new(),
-            hand: Vec::new(),
+            open_pulls: Vec::new(),
+            unacked: Vec::new(),
             late_unlocks: Vec::new(),
             serial: 0,
             heartbeat_at: 0,

@@ -5,7 +5,10 @@ use std::net::SocketAddr;
 
 use crate::filter::Filter;
 use crate::group::tests::world::{ORDERS, topic};
-use crate::group::{ConsumeFrom, ConsumeType, Consumer, Subscription, SubscriptionTable};
+use crate::group::{
+    Capabilities, ClientLibrary, ConsumeFrom, ConsumeType, Consumer, Subscription,
+    SubscriptionTable,
+};
 use crate::model::{ClientId, Lane};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,8 +93,8 @@ impl Profile {
             broadcasting: self.broadcasting,
             consume_type: if self.is_push() { ConsumeType::Push } else { ConsumeType::Pull },
             consume_from: self.consume_from,
-            language: if self.library == Library::Go { "GO" } else { "JAVA" },
-            version: 0,
+            client_library: ClientLibrary::default(),
+            capabilities: Capabilities { unlocks_dropped_queues: self.library != Library::Go },
         }
     }
 }

@@ -14,7 +14,7 @@ const LOCK_TRUST: Second = 30;
 const MOVE_DELAY: Second = 10;
 
 /// A pull that is unanswered, or that Go is about to repeat. It outlives its reader.
-pub(super) struct Flight {
+pub(super) struct OpenPull {
     place: Place,
     reader: u32,
     request: PullRequest,
@@ -31,7 +31,8 @@ fn after(offset: QueueOffset) -> QueueOffset {
 
 impl Client {
     pub(super) fn pull(&mut self, brokers: &mut [Broker]) {
-        let (now, profile) = (self.journal.now(), &self.profile);
+        let now = self.journal.now();
+        let profile = &self.profile;
         for (place, reader) in &mut self.readers {
             if reader.pull_at.is_none_or(|at| at > now)
                 || reader.dropped
@@ -46,7 +47,7 @@ impl Client {
                 queue: place.queue.clone(),
                 offset: reader.next,
                 filter: (!profile.is_push()).then(|| filter.clone()),
-                version: 0,
+                required_version: None,
                 commit: (profile.is_push() && !profile.broadcasting).then_some(reader.done),
                 max_messages: profile.batch,
                 max_bytes: u64::MAX,
@@ -56,7 +57,7 @@ impl Client {
             let request = PullRequest { pull, offset_of, ticket: self.serial };
             brokers[place.broker].pull(profile, request.clone());
             reader.pull_at = None;
-            self.flights.push(Flight {
+            self.open_pulls.push(OpenPull {
                 place: place.clone(),
                 reader: reader.serial,
                 request,
@@ -68,31 +69,42 @@ impl Client {
     }
 
     pub(super) fn time_out_pulls(&mut self, broker: usize) {
-        let lost = self.flights.iter_mut().filter(|flight| flight.place.broker == broker);
-        lost.for_each(|flight| flight.due = 0);
+        let lost = self.open_pulls.iter_mut().filter(|open| open.place.broker == broker);
+        lost.for_each(|open| open.due = 0);
     }
 
-    /// Gives up on lost pulls, makes Go's repeats, and finishes delayed moves.
+    /// Times out lost pulls, repeats refused ones as Go does, and drops queues whose offset has moved.
     pub(super) fn follow_up_pulls(&mut self, brokers: &mut [Broker]) {
         let now = self.journal.now();
-        for flight in self.flights.extract_if(.., |flight| flight.due <= now).collect::<Vec<_>>() {
-            let broker = &mut brokers[flight.place.broker];
-            match self.readers.get_mut(&flight.place) {
-                Some(reader) if reader.serial == flight.reader => reader.pull_at = Some(now),
-                _ if flight.repeats && broker.is_up() => {
-                    let mut request = flight.request.clone();
+        for open in self.open_pulls.extract_if(.., |open| open.due <= now).collect::<Vec<_>>() {
+            let broker = &mut brokers[open.place.broker];
+            match self.readers.get_mut(&open.place) {
+                Some(reader) if reader.serial == open.reader => reader.pull_at = Some(now),
+                _ if open.repeats && broker.is_up() => {
+                    let mut request = open.request.clone();
                     request.pull.commit = None;
                     broker.pull(&self.profile, request);
-                    self.flights.push(Flight { due: now + PULL_TIMEOUT, repeats: false, ..flight });
+                    self.open_pulls.push(OpenPull {
+                        due: now + PULL_TIMEOUT,
+                        repeats: false,
+                        ..open
+                    });
                 }
                 _ => {}
             }
         }
-        let moved = self.readers.iter_mut().filter_map(|(place, reader)| {
-            reader.done = reader.moving.filter(|(at, _)| *at <= now)?.1;
-            Some(place.clone())
-        });
-        moved.collect::<Vec<_>>().iter().for_each(|place| self.drop_queue(place, brokers));
+        let mut moved = Vec::new();
+        for (place, reader) in &mut self.readers {
+            if let Some((at, offset)) = reader.moving
+                && at <= now
+            {
+                reader.done = offset;
+                moved.push(place.clone());
+            }
+        }
+        for place in &moved {
+            self.drop_queue(place, brokers);
+        }
     }
 
     pub(super) fn receive(
@@ -102,13 +114,17 @@ impl Client {
         at: Second,
         brokers: &mut [Broker],
     ) {
-        let position = self.flights.iter().position(|flight| flight.request.ticket == ticket);
-        let Some(flight) = position.map(|position| self.flights.remove(position)) else { return };
-        let (library, is_push) = (self.profile.library, self.profile.is_push());
-        let Some(reader) = self.readers.get_mut(&flight.place) else { return };
-        if reader.serial != flight.reader {
+        let position = self.open_pulls.iter().position(|open| open.request.ticket == ticket);
+        let Some(open) = position.map(|position| self.open_pulls.remove(position)) else { return };
+        let library = self.profile.library;
+        let is_push = self.profile.is_push();
+        let Some(reader) = self.readers.get_mut(&open.place) else { return };
+        if reader.serial != open.reader {
             // The queue has been dropped and taken again, which the answer's handler does not see.
-            if let (Answer::Empty { next }, true) = (answer, is_push && flight.idle) {
+            if let Answer::Empty { next } = answer
+                && is_push
+                && open.idle
+            {
                 reader.done = reader.done.max(next);
             }
             return;
@@ -128,22 +144,25 @@ impl Client {
             }
             Answer::Moved { next } if library == Library::Lite => reader.next = next,
             Answer::Moved { next } if library == Library::Java5 => {
-                (reader.done, self.rebalance_at) = (next, 0);
-                self.drop_queue(&flight.place, brokers);
+                reader.done = next;
+                self.rebalance_at = 0;
+                self.drop_queue(&open.place, brokers);
             }
             Answer::Moved { next } => {
-                (reader.dropped, reader.moving) = (true, Some((at + MOVE_DELAY, next)));
+                reader.dropped = true;
+                reader.moving = Some((at + MOVE_DELAY, next));
             }
             Answer::Refused if library == Library::Go => {
                 reader.pull_at = None;
-                self.flights.push(Flight { due: at + 3, repeats: true, ..flight });
+                self.open_pulls.push(OpenPull { due: at + 3, repeats: true, ..open });
             }
             Answer::Refused => reader.pull_at = Some(at + 1),
         }
     }
 
     pub(super) fn consume(&mut self) {
-        let (now, profile) = (self.journal.now(), &self.profile);
+        let now = self.journal.now();
+        let profile = &self.profile;
         let in_order = profile.orderly || !profile.is_push();
         for reader in self.readers.values_mut().filter(|reader| !self.stalled && !reader.dropped) {
             if profile.orderly && reader.locked_at.is_none_or(|at| at + LOCK_TRUST <= now) {

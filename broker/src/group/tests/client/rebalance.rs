@@ -33,7 +33,7 @@ impl Client {
         }
     }
 
-    /// Its queues, by the consumer list of any one broker; nothing, if it is to keep what it has.
+    /// Its queues, by the consumer list of any one broker. `None` means that it keeps what it has.
     fn share_of(&mut self, topic: &TopicName, brokers: &mut [Broker]) -> Option<Vec<Place>> {
         let all = places(brokers, topic);
         if self.profile.broadcasting {
@@ -94,7 +94,8 @@ impl Client {
             Library::Go => {}
             _ if busy && self.stalled => {
                 // Java keeps the queue, and so its lock, until the listener has returned.
-                (reader.dropped, reader.moving) = (true, None);
+                reader.dropped = true;
+                reader.moving = None;
                 self.readers.insert(place.clone(), reader);
                 return;
             }

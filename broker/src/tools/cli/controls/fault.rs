@@ -8,7 +8,8 @@ use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 use graymq_remoting::ResponseCode;
 use ureq::http::Method;
 
-use crate::core::{self, Effect, Requests};
+use crate::faults;
+use crate::faults::{Effect, Requests};
 use crate::front::http::api;
 use crate::model::TopicName;
 use crate::tools::cli::output::table;
@@ -78,7 +79,7 @@ impl FaultCommand {
             Action::Add(Add { requests: Kind(requests, _), code, delay, topic, times, .. }) => {
                 let effect = code.map(Effect::Code).or(delay.map(Effect::Delay));
                 let effect = effect.unwrap_or(Effect::Disconnect);
-                Call::new(Method::POST, &["faults"]).body(&core::Fault {
+                Call::new(Method::POST, &["faults"]).body(&faults::Fault {
                     requests,
                     effect,
                     topic,
@@ -96,7 +97,7 @@ fn describe(api::Faults { faults }: &api::Faults) -> String {
     if faults.is_empty() {
         return "No fault is in force.".to_owned();
     }
-    let row = |core::Fault { requests, effect, topic, times }: &core::Fault| {
+    let row = |faults::Fault { requests, effect, topic, times }: &faults::Fault| {
         let effect = match *effect {
             Effect::Code(code) => format!("code {}", ResponseCode(code)),
             Effect::Delay(delay) => format!("delay {}", humantime::format_duration(delay)),

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use clap::Args;
 use ureq::http::Method;
 
-use crate::core::Published;
+use crate::admin::publish::Published;
 use crate::front::http::api;
 use crate::model::{Lane, QueueId, TopicName};
 use crate::tools::cli::remote::{Call, Remote};

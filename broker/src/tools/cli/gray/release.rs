@@ -6,7 +6,7 @@ use clap::Args;
 use ureq::http::Method;
 
 use super::lane_flag::LaneFlag;
-use crate::core::PromotionReport;
+use crate::admin::release::PromotionReport;
 use crate::front::http::api;
 use crate::group::{RollbackReport, Skipped};
 use crate::model::{ClientId, GroupName, Lane};

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{Messages, Name, Names, Scalar, TimeSpan, one};
-use crate::core::Requests;
+use crate::faults::Requests;
 use crate::group::FindingKind;
 use crate::model::{GroupName, Lane, TopicName};
 

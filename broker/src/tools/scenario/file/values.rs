@@ -8,7 +8,7 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
-use crate::core::Requests;
+use crate::faults::Requests;
 use crate::filter::{Filter, FilterError};
 use crate::group::FindingKind;
 use crate::model::{GrayQueueRouting, GroupName, Lane, TopicName, excerpt};

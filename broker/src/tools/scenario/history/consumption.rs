@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::messages::{MessageId, MessageState, StoredMessages};
-use crate::core::{Broker, Served};
+use crate::admin;
+use crate::admin::groups::status_of;
+use crate::core::{Broker, Delivered};
 use crate::error::Error;
 use crate::group::GroupStatus;
 use crate::model::{ClientId, GroupName, Lane, LogPosition, QueueKey, QueueOffset};
@@ -109,11 +111,15 @@ impl History {
     }
 
     /// Notes what the broker has served to a program.
-    pub fn served(&mut self, broker: &Broker, Served { group, lane, client, positions }: &Served) {
+    pub fn served(
+        &mut self,
+        broker: &Broker,
+        Delivered { group, lane, client, positions }: &Delivered,
+    ) {
         let Some(client) = client.as_ref().filter(|client| !self.built_in.contains(*client)) else {
             return;
         };
-        let members = broker.membership(group.as_str()).members;
+        let members = admin::members::of_group(&broker.groups, group.as_str()).members;
         let consumer = members
             .iter()
             .map(|(_, member)| member)
@@ -153,7 +159,7 @@ impl History {
             self.uncommitted.keys().map(|(group, _)| group.clone()).collect();
         let statuses: BTreeMap<_, _> = groups
             .into_iter()
-            .map(|group| Ok((group.clone(), broker.status(&group)?)))
+            .map(|group| Ok((group.clone(), status_of(broker, &group)?)))
             .collect::<Result<_, Error>>()?;
         // Read the log after the offsets: a retry or a copy is stored before the commit that skips
         // its original.

@@ -4,7 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::consumption::{History, offset_of};
 use super::messages::{MessageId, MessageState};
-use crate::core::{Broker, Explanation, Served};
+use crate::admin;
+use crate::admin::explain::Explanation;
+use crate::admin::explain::explain;
+use crate::admin::groups::status_of;
+use crate::core::{Broker, Delivered};
 use crate::error::Error;
 use crate::filter::Filter;
 use crate::group::Member;
@@ -36,14 +40,18 @@ pub(in crate::tools::scenario) struct Invariants {
 }
 
 fn members(broker: &Broker, group: &GroupName) -> Vec<Member> {
-    broker.membership(group.as_str()).members.into_iter().map(|(_, member)| member).collect()
+    admin::members::of_group(&broker.groups, group.as_str())
+        .members
+        .into_iter()
+        .map(|(_, member)| member)
+        .collect()
 }
 
 impl Invariants {
     pub fn note_served(
         &mut self,
         history: &mut History,
-        Served { group, lane, positions, .. }: &Served,
+        Delivered { group, lane, positions, .. }: &Delivered,
     ) {
         let messages = positions.iter().filter_map(|&position| history.messages.at(position));
         self.served.extend(messages.map(|(message, _)| (group.clone(), lane.clone(), message)));
@@ -100,7 +108,7 @@ impl Invariants {
         group: &GroupName,
         loss_check: LossCheck,
     ) -> Result<(), Error> {
-        let status = broker.status(group)?;
+        let status = status_of(broker, group)?;
         let members = members(broker, group);
         history.messages.catch_up()?;
         let consumed: BTreeSet<_> = history
@@ -151,7 +159,7 @@ impl Invariants {
                 continue;
             }
             let Some(Explanation { delivery, .. }) =
-                broker.explain(group, "", Some(entry.position))?.pop()
+                explain(broker, group, "", Some(entry.position))?.pop()
             else {
                 continue;
             };

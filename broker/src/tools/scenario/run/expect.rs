@@ -6,6 +6,9 @@ use graymq_commitlog::properties;
 
 use super::error::{MisroutedMessage, StepError};
 use super::runner::Runner;
+use crate::admin;
+use crate::admin::groups::diagnose;
+use crate::admin::groups::status_of;
 use crate::group::FindingKind;
 use crate::model::{GroupName, Lane, property};
 use crate::tools::scenario::file::{Expect, Messages, Name};
@@ -90,7 +93,7 @@ pub(super) fn check<'a>(runner: &mut Runner<'a>, expect: &'a Expect) -> Result<(
 
 fn check_findings(runner: &Runner<'_>, expected: &[FindingKind]) -> Result<(), StepError> {
     let found: BTreeSet<_> =
-        runner.server.broker().diagnose()?.iter().map(|finding| finding.kind).collect();
+        diagnose(runner.server.broker()).iter().map(|finding| finding.kind).collect();
     ensure(found == expected.iter().copied().collect(), || {
         StepError::temporary(format_args!("the doctor finds {}", serde_json::json!(found)))
     })
@@ -183,9 +186,9 @@ fn check_lag(
     lane: &Lane,
     expected: u64,
 ) -> Result<(), StepError> {
-    let status = runner.server.broker().status(group)?;
+    let status = status_of(runner.server.broker(), group)?;
     let lag =
-        status.lanes.iter().find(|status| status.lane == *lane).map_or(0, |status| status.owed);
+        status.lanes.iter().find(|status| status.lane == *lane).map_or(0, |status| status.lag);
     ensure(lag == expected, || {
         StepError::temporary(format_args!(
             "lane {lane} of {group} has a lag of {lag}, not {expected}"
@@ -222,7 +225,7 @@ fn describe_delivery(runner: &Runner<'_>, group: &GroupName, message: MessageId)
         }
         MessageState::DeadLetter => format!("It ran out of retries in {group}."),
         MessageState::Queued(entry) => {
-            match runner.server.broker().explain(group, "", Some(entry.position)) {
+            match admin::explain::explain(runner.server.broker(), group, "", Some(entry.position)) {
                 Ok(explanations) => {
                     explanations.last().map(ToString::to_string).unwrap_or_default()
                 }

@@ -19,6 +19,7 @@ use self::runner::Runner;
 
 use super::file::{ScenarioError, Source};
 use super::outcome::{Failure, Outcome};
+use crate::admin::groups::diagnose;
 
 /// A failed step is recorded in `outcome`. The result is an error only if the server cannot start
 /// or stop.
@@ -63,7 +64,7 @@ async fn run_steps<'a>(
         let performed = stop.run_until_cancelled(steps::run_step(runner, step.get_ref())).await;
         timeline.push(source.quote_step(index).to_owned());
         timeline.extend(describe_consumption(runner, consumed_before));
-        let present = runner.server.broker().diagnose().unwrap_or_default();
+        let present = diagnose(runner.server.broker());
         let news = present.iter().filter(|finding| !findings.contains(*finding));
         timeline.extend(news.map(|finding| {
             format!(

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use super::consumers::{ChildProcess, Consumers};
 use super::error::{MisroutedMessage, StepError};
 use super::test_server::TestServer;
+use crate::admin::controls::advance_clock;
+use crate::admin::groups::status_of;
 use crate::group::TopicStatus;
 use crate::model::GroupName;
 use crate::tools::scenario::file::{Scenario, TimeSpan};
@@ -64,7 +66,7 @@ impl<'a> Runner<'a> {
 
     pub fn check_no_lane_change(&self) -> Result<(), StepError> {
         for group in self.scenario.groups() {
-            let status = self.server.broker().status(group)?;
+            let status = status_of(self.server.broker(), group)?;
             if let Some(member) = status
                 .lanes
                 .iter()
@@ -100,10 +102,10 @@ impl<'a> Runner<'a> {
             else {
                 continue;
             };
-            let lanes = self.server.broker().status(&definition.group)?.lanes;
+            let lanes = status_of(self.server.broker(), &definition.group)?.lanes;
             let is_behind = lanes.iter().any(|lane| {
                 let member = lane.members.iter().find(|member| member.client_id == *client);
-                let is_due = |topic: &TopicStatus| topic.owed > 0 && topic.waits_for.is_none();
+                let is_due = |topic: &TopicStatus| topic.lag > 0 && topic.waits_for.is_none();
                 member.is_some_and(|member| {
                     lane.topics.iter().any(|topic| {
                         is_due(topic) && member.subscriptions.contains_key(&topic.topic)
@@ -197,7 +199,7 @@ impl<'a> Runner<'a> {
     pub async fn run_until_idle(&mut self) -> Result<(), StepError> {
         let mut idle_rounds = 0;
         while idle_rounds < IDLE_ROUNDS {
-            self.server.broker().advance_clock(Duration::ZERO)?;
+            advance_clock(self.server.broker(), Duration::ZERO)?;
             idle_rounds = if self.consumers.run_built_in(&mut self.history).await? {
                 0
             } else {

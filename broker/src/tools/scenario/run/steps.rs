@@ -8,7 +8,12 @@ use super::error::{MisroutedMessage, StepError, unless_refused};
 use super::program::Program;
 use super::runner::Runner;
 use super::{expect, sending};
-use crate::core::{self, Effect, PromoteOptions};
+use crate::admin;
+use crate::admin::controls::add_fault;
+use crate::admin::controls::advance_clock;
+use crate::admin::release;
+use crate::admin::release::PromoteOptions;
+use crate::faults::{Effect, Fault};
 use crate::filter::Filter;
 use crate::gray::{Flag, Policy, PolicyError, TopicRule};
 use crate::model::{ClientId, GroupName, Lane};
@@ -96,25 +101,23 @@ async fn perform<'a>(runner: &mut Runner<'a>, step: &'a Step) -> Result<(), Step
             unless_refused(step.refused.as_deref(), promote(runner, step).await)?
         }
         Step::Rollback(file::Rollback { group, lane, refused }) => {
-            let outcome = runner.server.broker().rollback(runner.group(group), lane);
+            let outcome = release::rollback(runner.server.broker(), runner.group(group), lane);
             unless_refused(refused.as_deref(), outcome.map(drop).map_err(StepError::from))?;
         }
-        Step::Advance(TimeSpan(by)) => runner.server.broker().advance_clock(*by)?,
+        Step::Advance(TimeSpan(by)) => advance_clock(runner.server.broker(), *by)?,
         Step::Restart(file::Restart::Broker) => restart(runner).await?,
         Step::Fault(file::FaultStep { on, code, delay, topic, times, .. }) => {
             let effect = code
                 .map(Effect::Code)
                 .or(delay.map(|TimeSpan(delay)| Effect::Delay(delay)))
                 .unwrap_or(Effect::Disconnect);
-            runner.server.broker().add_fault(core::Fault {
-                requests: *on,
-                effect,
-                topic: topic.clone(),
-                times: *times,
-            })?;
+            add_fault(
+                runner.server.broker(),
+                Fault { requests: *on, effect, topic: topic.clone(), times: *times },
+            )?;
             runner.has_delays |= delay.is_some();
         }
-        Step::Clear(file::Clear::Faults) => runner.server.broker().faults().clear(),
+        Step::Clear(file::Clear::Faults) => runner.server.broker().faults.clear(),
         Step::Expect(expected) => {
             runner.wait_until(async |runner| expect::check(runner, expected)).await?
         }
@@ -126,14 +129,11 @@ fn change_policy(
     runner: &Runner<'_>,
     change: impl FnOnce(&mut Policy) -> Result<(), PolicyError>,
 ) -> Result<(), StepError> {
-    Ok(runner.server.broker().change_policy(change)?)
+    Ok(runner.server.broker().policy.change(change)?)
 }
 
 fn members(runner: &Runner<'_>, group: &GroupName) -> Vec<ClientId> {
-    runner
-        .server
-        .broker()
-        .membership(group.as_str())
+    admin::members::of_group(&runner.server.broker().groups, group.as_str())
         .members
         .into_iter()
         .map(|(_, member)| member.client)
@@ -298,7 +298,7 @@ async fn promote<'a>(
         PromoteOptions { lane: lane.clone(), client: None, timeout: Duration::ZERO, force: *force };
     runner
         .wait_until(async |runner| {
-            match runner.server.broker().promote(runner.group(group), &options).await {
+            match release::promote(runner.server.broker(), runner.group(group), &options).await {
                 Ok(_) => Ok(()),
                 Err(undrained @ crate::error::Error::Inapplicable(_)) => {
                     Err(StepError::temporary(undrained))

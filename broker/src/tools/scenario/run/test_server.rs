@@ -7,7 +7,7 @@ use graymq_commitlog::Store;
 
 use super::error::StepError;
 use crate::config::Settings;
-use crate::core::{Broker, Served, TopicConfig};
+use crate::core::{Broker, Delivered, TopicConfig};
 use crate::model::Lane;
 use crate::server::{LanePorts, Location, Options, Server};
 use crate::storage;
@@ -19,8 +19,8 @@ pub(super) struct TestServer {
     /// Only `advance` steps move the clock, so a slow machine changes nothing. Programs need real time.
     is_frozen: bool,
     pub log: Arc<Store>,
-    witness: mpsc::Sender<Served>,
-    pub served: mpsc::Receiver<Served>,
+    delivery_observer: mpsc::Sender<Delivered>,
+    pub served: mpsc::Receiver<Delivered>,
 }
 
 impl TestServer {
@@ -45,18 +45,18 @@ impl TestServer {
             groups: scenario.groups().into_iter().cloned().collect(),
             ..Options::for_tests(settings)
         };
-        let (witness, served) = mpsc::channel();
+        let (delivery_observer, served) = mpsc::channel();
         let server = TestServer {
             server: Server::start(options.clone())?,
             options,
             is_frozen: !scenario.has_programs(),
             log: storage.log,
-            witness,
+            delivery_observer,
             served,
         };
         server.watch();
         let names: Vec<_> = scenario.topics.keys().cloned().collect();
-        server.broker().put_topics(&names, false, |name, _| {
+        server.broker().topics.put(&names, |name, _| {
             Ok(match scenario.topics[name] {
                 Topic::Queues(queues) => TopicConfig::new(name, queues, &server.options.settings),
                 Topic::Table { queues, gray_queues, gray_routing } => TopicConfig {
@@ -70,9 +70,9 @@ impl TestServer {
     }
 
     fn watch(&self) {
-        self.broker().set_witness(self.witness.clone());
+        self.broker().reader.set_delivery_observer(self.delivery_observer.clone());
         if self.is_frozen {
-            self.broker().freeze_clock();
+            self.broker().clock.freeze();
         }
     }
 

@@ -7,75 +7,101 @@ use graymq_remoting::messages::{
 use graymq_remoting::{Command, Reply};
 use serde::Deserialize;
 
-use crate::core::GroupConfig;
+use super::replies::{data_version, own_address};
+use crate::admin::{group_configs, members};
 use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
-use crate::front::remoting::broker::Link;
+use crate::front::remoting::broker::context::RequestContext;
 use crate::front::remoting::failure::Failure;
+use crate::group::Group;
+use crate::groups::GroupConfig;
 
-impl Link<'_> {
-    pub(super) fn put_group(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        self.put_groups(&[request.json()?])?;
-        answer.done()
-    }
+pub(super) fn put_group(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    put_groups(cx, &[request.json()?])?;
+    answer.done()
+}
 
-    pub(super) fn put_group_list(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        self.put_groups(&request.json::<GroupConfigList>()?.group_config_list)?;
-        answer.done()
-    }
+pub(super) fn put_group_list(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    put_groups(cx, &request.json::<GroupConfigList>()?.group_config_list)?;
+    answer.done()
+}
 
-    fn put_groups(&self, wanted: &[wire::GroupConfig]) -> Result<(), Failure> {
-        let names: Vec<_> =
-            wanted.iter().map(|wanted| wanted.group_name.parse()).collect::<Result<_, _>>()?;
-        Ok(self.broker.put_groups(&names, |place, old| configure(&wanted[place], old))?)
-    }
+fn put_groups(cx: &RequestContext<'_>, wanted: &[wire::GroupConfig]) -> Result<(), Failure> {
+    let names: Vec<_> =
+        wanted.iter().map(|wanted| wanted.group_name.parse()).collect::<Result<_, _>>()?;
+    Ok(group_configs::put(&cx.broker.groups, &names, |index, old| configure(&wanted[index], old))?)
+}
 
-    pub(super) fn show_group(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let GroupRequest { group } = request.header()?;
-        answer.send(Reply::success().json(described(group, &*self.broker.group_config(group)?)))
-    }
+pub(super) fn show_group(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let GroupRequest { group } = request.header()?;
+    answer.send(
+        Reply::success().json(described(group, &cx.broker.groups.for_client(group)?.config())),
+    )
+}
 
-    pub(super) fn list_groups(&self, _: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let groups = self.broker.group_configs().into_iter();
-        let subscription_group_table = groups
-            .map(|(name, config)| (name.to_string(), described(name.as_str(), &config)))
-            .collect();
-        answer.send(
-            Reply::success()
-                .json(GroupTable { data_version: self.data_version(), subscription_group_table }),
-        )
-    }
+pub(super) fn list_groups(
+    cx: &RequestContext<'_>,
+    _: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let groups = cx.broker.groups.listed().into_iter();
+    let subscription_group_table = groups
+        .map(|handle| (handle.name.to_string(), described(handle.name.as_str(), &handle.config())))
+        .collect();
+    answer.send(
+        Reply::success()
+            .json(GroupTable { data_version: data_version(cx), subscription_group_table }),
+    )
+}
 
-    pub(super) fn delete_group(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let DeleteGroupRequest { group_name, clean_offset } = request.header()?;
-        self.broker.delete_group(&group_name.parse()?, clean_offset)?;
-        answer.done()
-    }
+pub(super) fn delete_group(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let DeleteGroupRequest { group_name, clean_offset } = request.header()?;
+    group_configs::delete(&cx.broker.groups, &group_name.parse()?, clean_offset)?;
+    answer.done()
+}
 
-    pub(super) fn groups_of_topic(
-        &self,
-        request: &Command<'_>,
-        answer: &mut Answer<'_>,
-    ) -> Handled {
-        let TopicRequest { topic } = request.header()?;
-        let group_list =
-            self.broker.groups_of_topic(topic).iter().map(ToString::to_string).collect();
-        answer.send(Reply::success().json(GroupList { group_list }))
-    }
+pub(super) fn groups_of_topic(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let TopicRequest { topic } = request.header()?;
+    let group_list = members::groups_of_topic(&cx.broker.groups, topic)
+        .iter()
+        .map(ToString::to_string)
+        .collect();
+    answer.send(Reply::success().json(GroupList { group_list }))
+}
 
-    pub(super) fn topics_of_group(
-        &self,
-        request: &Command<'_>,
-        answer: &mut Answer<'_>,
-    ) -> Handled {
-        let GroupRequest { group } = request.header()?;
-        let topic_list =
-            self.broker.topics_of_group(group).iter().map(ToString::to_string).collect();
-        answer.send(
-            Reply::success()
-                .json(TopicList { topic_list, broker_addr: Some(self.own_address().to_string()) }),
-        )
-    }
+pub(super) fn topics_of_group(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let GroupRequest { group } = request.header()?;
+    let topics = |group: &Group| group.topics_with_offsets().map(ToString::to_string).collect();
+    let topic_list =
+        cx.broker.groups.get(group).map(|handle| handle.peek(topics)).unwrap_or_default();
+    answer.send(
+        Reply::success()
+            .json(TopicList { topic_list, broker_addr: Some(own_address(cx).to_string()) }),
+    )
 }
 
 /// A request replaces every setting but the attributes, of which it holds changes.

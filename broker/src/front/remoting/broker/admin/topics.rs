@@ -8,63 +8,79 @@ use graymq_remoting::messages::{
 };
 use graymq_remoting::{Command, Reply};
 
+use super::replies::data_version;
+use super::topic_changes::configure;
+use crate::admin::topics;
 use crate::core::TopicConfig;
 use crate::front::remoting::answer::{Answer, Handled};
-use crate::front::remoting::broker::Link;
-use crate::front::remoting::broker::topics::configure;
+use crate::front::remoting::broker::context::RequestContext;
 use crate::model::TopicName;
 
-impl Link<'_> {
-    pub(super) fn put_topic_list(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let TopicConfigList { topic_config_list } = request.json()?;
-        let wanted =
-            topic_config_list.iter().map(|wanted| Ok((wanted.topic_name.parse()?, wanted)));
-        let wanted: HashMap<TopicName, _> =
-            wanted.collect::<Result<_, crate::model::NameError>>()?;
-        let (names, settings) = (Vec::from_iter(wanted.keys().cloned()), self.broker.settings());
-        self.broker.put_topics(&names, false, |name, old| {
-            let wanted = wanted[name];
-            let header = CreateTopicRequest {
-                read_queue_nums: wanted.read_queue_nums,
-                write_queue_nums: wanted.write_queue_nums,
-                perm: wanted.perm,
-                topic_filter_type: wanted.topic_filter_type,
-                topic_sys_flag: wanted.topic_sys_flag,
-                order: wanted.order,
-                ..CreateTopicRequest::default()
-            };
-            // A name with no sign comes from a listing that is being loaded again.
-            let changes = wanted.attributes.iter().map(|(name, value)| match name.chars().next() {
-                Some('-') => name.clone(),
-                Some('+') => format!("{name}={value}"),
-                _ => format!("+{name}={value}"),
-            });
-            configure(name, old, &header, changes, &settings)
-        })?;
-        answer.done()
-    }
+pub(super) fn put_topic_list(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let TopicConfigList { topic_config_list } = request.json()?;
+    let wanted = topic_config_list.iter().map(|wanted| Ok((wanted.topic_name.parse()?, wanted)));
+    let wanted: HashMap<TopicName, _> = wanted.collect::<Result<_, crate::model::NameError>>()?;
+    let names = Vec::from_iter(wanted.keys().cloned());
+    let settings = cx.broker.settings.get();
+    topics::put(cx.broker, &names, false, |name, old| {
+        let wanted = wanted[name];
+        let header = CreateTopicRequest {
+            read_queue_nums: wanted.read_queue_nums,
+            write_queue_nums: wanted.write_queue_nums,
+            perm: wanted.perm,
+            topic_filter_type: wanted.topic_filter_type,
+            topic_sys_flag: wanted.topic_sys_flag,
+            order: wanted.order,
+            ..CreateTopicRequest::default()
+        };
+        // A name with no sign comes from a listing that is being loaded again.
+        let changes = wanted.attributes.iter().map(|(name, value)| match name.chars().next() {
+            Some('-') => name.clone(),
+            Some('+') => format!("{name}={value}"),
+            _ => format!("+{name}={value}"),
+        });
+        configure(name, old, &header, changes, &settings)
+    })?;
+    answer.done()
+}
 
-    pub(super) fn show_topic(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let TopicRequest { topic } = request.header()?;
-        answer.send(Reply::success().json(described(topic, self.broker.topic_config(topic)?)))
-    }
+pub(super) fn show_topic(
+    cx: &RequestContext<'_>,
+    request: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let TopicRequest { topic } = request.header()?;
+    answer.send(
+        Reply::success().json(described(topic, cx.broker.topics.require(topic)?.config.clone())),
+    )
+}
 
-    pub(super) fn list_topics(&self, _: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let topics = self.broker.topic_configs().into_iter();
-        let topic_config_table = topics
-            .map(|(name, config)| (name.to_string(), described(name.as_str(), config)))
-            .collect();
-        answer.send(
-            Reply::success()
-                .json(TopicTable { data_version: self.data_version(), topic_config_table }),
-        )
-    }
+pub(super) fn list_topics(
+    cx: &RequestContext<'_>,
+    _: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let topics = cx.broker.topics.all().into_iter();
+    let topic_config_table = topics
+        .map(|topic| (topic.name.to_string(), described(topic.name.as_str(), topic.config.clone())))
+        .collect();
+    answer.send(
+        Reply::success().json(TopicTable { data_version: data_version(cx), topic_config_table }),
+    )
+}
 
-    pub(super) fn list_system_topics(&self, _: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
-        let names = self.broker.topic_configs().into_iter().map(|(name, _)| name.to_string());
-        let topic_list = names.filter(|name| self.broker.is_system_topic(name)).collect();
-        answer.send(Reply::success().json(TopicList { topic_list, broker_addr: None }))
-    }
+pub(super) fn list_system_topics(
+    cx: &RequestContext<'_>,
+    _: &Command<'_>,
+    answer: &mut Answer<'_>,
+) -> Handled {
+    let names = cx.broker.topics.all().into_iter().map(|topic| topic.name.to_string());
+    let topic_list = names.filter(|name| cx.broker.topics.is_system_topic(name)).collect();
+    answer.send(Reply::success().json(TopicList { topic_list, broker_addr: None }))
 }
 
 /// Gray queues show as the attributes that set them.
@@ -85,7 +101,7 @@ fn described(name: &str, config: TopicConfig) -> wire::TopicConfig {
             TopicFilterType::SingleTag
         },
         topic_name: name.to_owned(),
-        topic_sys_flag: config.sys_flag,
+        topic_sys_flag: config.unit_flags,
         write_queue_nums: config.write_queues.cast_signed(),
     }
 }

@@ -5,7 +5,7 @@ use crate::group::{Finding, FindingKind};
 
 impl World {
     fn findings(&self) -> Vec<Finding> {
-        self.brokers[0].inspect(|group, cx| group.diagnose(cx)).unwrap()
+        self.brokers[0].inspect(|group, cx| group.diagnose(cx))
     }
 
     #[track_caller]
@@ -30,8 +30,10 @@ fn lanes_may_differ_but_members_of_one_lane_may_not() {
 
 #[test]
 fn two_connections_with_one_id_are_named_by_address() {
-    let (mut world, twin) = (release(), Profile::new("twin"));
-    let (caller, id) = (world.brokers[0].caller(&twin), "old".parse().unwrap());
+    let mut world = release();
+    let twin = Profile::new("twin");
+    let caller = world.brokers[0].caller(&twin);
+    let id = "old".parse().unwrap();
     world.brokers[0]
         .decide(|group, cx| group.heartbeat(&caller, &id, twin.consumer(), cx))
         .unwrap();

@@ -3,23 +3,25 @@
 use graymq_commitlog::Entry;
 
 use super::*;
-use crate::group::{Delivery, Log, Reason};
+use crate::group::{DeliveryReport, Log, Reason};
 
 impl World {
     fn entry(&self, offset: u64) -> Entry {
         let offsets = QueueOffset(offset)..QueueOffset(offset + 1);
-        self.brokers[0].log.entries(&orders().queue, offsets).next().unwrap().unwrap()
+        self.brokers[0].log.entries(&orders().queue, offsets).next().unwrap()
     }
 
-    fn explain(&self, offset: u64, copy: Option<u64>) -> Delivery {
-        let (entry, copy) = (self.entry(offset), copy.map(|offset| self.entry(offset)));
-        let (broker, queue) = (&self.brokers[0], orders().queue);
+    fn explain(&self, offset: u64, copy: Option<u64>) -> DeliveryReport {
+        let entry = self.entry(offset);
+        let copy = copy.map(|offset| self.entry(offset));
+        let broker = &self.brokers[0];
+        let queue = orders().queue;
         let mark = &broker.log.read(&entry).mark;
-        broker.inspect(|group, cx| group.explain(&queue, &entry, mark, copy.as_ref(), cx)).unwrap()
+        broker.inspect(|group, cx| group.explain(&queue, &entry, mark, copy.as_ref(), cx))
     }
 
     fn way_of(&self, offset: u64, copy: Option<u64>) -> (Lane, Reason, bool) {
-        let Delivery { lane, reason, committed, .. } = self.explain(offset, copy);
+        let DeliveryReport { lane, reason, committed, .. } = self.explain(offset, copy);
         (lane.expect("some lane is served it"), reason, committed)
     }
 }
@@ -53,7 +55,7 @@ fn each_message_of_a_release_is_explained() {
 fn a_message_that_its_lanes_filter_drops_says_so() {
     let mut world = world_of([Profile::new("old"), Profile::canary("new").reading(ORDERS, "a")]);
     world.send_to(&orders(), &gray(), "b");
-    let Delivery { lane, filter, passes_filter, .. } = world.explain(0, None);
+    let DeliveryReport { lane, filter, passes_filter, .. } = world.explain(0, None);
     assert_eq!((lane, filter, passes_filter), (Some(gray()), Some("a".into()), Some(false)));
 }
 
@@ -63,7 +65,7 @@ fn another_groups_copy_goes_to_no_lane() {
     world.send(1, &gray());
     let original = world.entry(0);
     world.brokers[0].log.append_copy(&orders().queue, &original, &"Audit".parse().unwrap());
-    let Delivery { lane, reason, .. } = world.explain(1, None);
+    let DeliveryReport { lane, reason, .. } = world.explain(1, None);
     assert_eq!((lane, reason), (None, Reason::OthersCopy));
 }
 

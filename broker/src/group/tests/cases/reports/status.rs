@@ -5,7 +5,7 @@ use crate::group::{Difference, LaneStatus, Wait};
 
 impl World {
     fn status_of(&self, lane: &Lane) -> LaneStatus {
-        let status = self.brokers[0].inspect(|group, cx| group.status(cx)).unwrap();
+        let status = self.brokers[0].inspect(|group, cx| group.status(cx));
         status.lanes.into_iter().find(|status| status.lane == *lane).expect("the lane is listed")
     }
 
@@ -15,31 +15,32 @@ impl World {
 }
 
 #[test]
-fn a_lane_is_owed_what_has_its_mark_and_passes_its_filter() {
+fn a_lanes_lag_is_what_has_its_mark_and_passes_its_filter() {
     let mut world = world_of([Profile::new("old"), Profile::canary("new").reading(ORDERS, "a")]);
     world.send(3, &NORMAL);
     world.send(2, &gray());
     world.send_to(&orders(), &gray(), "b");
     world.send(1, &"absent".parse().unwrap());
 
-    let (normal, canary) = (world.status_of(&NORMAL), world.status_of(&gray()));
-    assert_eq!((normal.owed, canary.owed), (4, 2));
+    let normal = world.status_of(&NORMAL);
+    let canary = world.status_of(&gray());
+    assert_eq!((normal.lag, canary.lag), (4, 2));
     assert_eq!(canary.members.len(), 1);
     assert_eq!(canary.members[0].client_id.as_str(), "new");
     assert_eq!((canary.topics[0].claimed, &canary.topics[0].waits_for), (true, &None));
     world.run(6);
-    assert_eq!((world.status_of(&NORMAL).owed, world.status_of(&gray()).owed), (0, 0));
+    assert_eq!((world.status_of(&NORMAL).lag, world.status_of(&gray()).lag), (0, 0));
 }
 
 #[test]
-fn marks_on_an_added_queue_are_owed_to_their_lane_before_anyone_pulls() {
+fn marks_on_an_added_queue_are_their_lanes_lag_before_anyone_pulls() {
     let mut world = release();
     world.crash("old");
     world.crash("new");
     world.add_queue(ORDERS);
     world.send_to(&place(ORDERS, 1), &gray(), COMMON_TAG);
     world.run(1);
-    assert_eq!((world.status_of(&NORMAL).owed, world.status_of(&gray()).owed), (0, 1));
+    assert_eq!((world.status_of(&NORMAL).lag, world.status_of(&gray()).lag), (0, 1));
 }
 
 #[test]

@@ -1,0 +1,134 @@
+//! Waiting for a group to reach a state, so that a test need not sleep.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::groups::ShowGroup;
+use super::{Cluster, ClusterTask, Error, Kind, Result, Task};
+use crate::core::Broker;
+use crate::group::Goal;
+use crate::model::{GroupName, Lane};
+
+const MIN_PAUSE: Duration = Duration::from_millis(10);
+/// Counting a large lag is slow, so a pause is at least this many times as long as a check.
+const PAUSE_FACTOR: u32 = 10;
+/// A check is also slow when a broker of a cluster does not answer.
+const MAX_PAUSE: Duration = Duration::from_secs(5);
+
+/// A goal for `lane`, or else for the whole group. Neither needs to exist yet.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Awaited {
+    pub group: GroupName,
+    pub lane: Option<Lane>,
+    pub goal: Goal,
+}
+
+impl Awaited {
+    /// Calls `check` until it finds nothing that keeps the group from the goal.
+    async fn poll<F>(&self, timeout: Duration, check: impl Fn() -> F) -> Result<()>
+    where
+        F: Future<Output = Result<Option<String>>>,
+    {
+        let began = Instant::now();
+        loop {
+            let check_began = Instant::now();
+            let Some(distance) = check().await? else { return Ok(()) };
+            let left = timeout.saturating_sub(began.elapsed());
+            if left.is_zero() {
+                return Err(self.timed_out(timeout, &distance));
+            }
+            let pause = (check_began.elapsed() * PAUSE_FACTOR).clamp(MIN_PAUSE, MAX_PAUSE);
+            tokio::time::sleep(pause.min(left)).await;
+        }
+    }
+
+    fn timed_out(&self, timeout: Duration, distance: &str) -> Error {
+        let Awaited { group, lane, goal } = self;
+        let lane = lane.as_ref().map(|lane| format!("lane {lane} of ")).unwrap_or_default();
+        let goal = match goal {
+            Goal::Members(1) => "have 1 member".to_owned(),
+            Goal::Members(members) => format!("have {members} members"),
+            Goal::Drained => "drain".to_owned(),
+        };
+        let seconds = timeout.as_secs_f64();
+        Error::new(
+            Kind::Conflict,
+            format_args!(
+                "gave up after {seconds} s waiting for {lane}group {group} to {goal}: {distance}"
+            ),
+        )
+    }
+}
+
+/// What still keeps a group from its goal on this broker.
+fn distance_from_goal(broker: &Broker, Awaited { group, lane, goal }: &Awaited) -> Option<String> {
+    match broker.groups.get(group.as_str()) {
+        Some(handle) => broker
+            .groups
+            .inspect(&handle, |group, cx| group.distance_from(*goal, lane.as_ref(), cx)),
+        None if *goal == Goal::Members(0) => None,
+        None => Some("no client has named that group".to_owned()),
+    }
+}
+
+pub(crate) struct Wait {
+    pub awaited: Awaited,
+    pub timeout: Duration,
+}
+
+impl Task for Wait {
+    type Output = ();
+
+    async fn on_broker(self, broker: &Broker) -> Result<()> {
+        self.awaited
+            .poll(self.timeout, || async { Ok(distance_from_goal(broker, &self.awaited)) })
+            .await
+    }
+}
+
+impl ClusterTask for Wait {
+    async fn on_cluster(self, cluster: &Cluster) -> Result<()> {
+        self.awaited.poll(self.timeout, || cluster_distance(cluster, &self.awaited)).await
+    }
+}
+
+/// What keeps a group from its goal on some broker that it reads from.
+async fn cluster_distance(cluster: &Cluster, awaited: &Awaited) -> Result<Option<String>> {
+    let mut distances = match cluster.ask_all(&FindDistance(awaited.clone())).await.require_found()
+    {
+        Ok(distances) => distances,
+        // The broker may be back in time.
+        Err(error) => return Ok(Some(error.cause)),
+    };
+    let short = distances.iter().filter(|(_, distance)| distance.is_some()).count();
+    if (1..distances.len()).contains(&short) {
+        let parts = cluster.ask_all(&ShowGroup(awaited.group.clone())).await.found;
+        let lanes = parts.into_iter().flat_map(|(_, status)| status.report.lanes);
+        let lanes =
+            lanes.filter(|status| awaited.lane.as_ref().is_none_or(|lane| *lane == status.lane));
+        // A client that only sends to a broker may still give it a retry topic.
+        let topics: Vec<_> = (lanes.flat_map(|status| status.topics).map(|status| status.topic))
+            .filter(|topic| awaited.goal == Goal::Drained || !topic.is_retry())
+            .collect();
+        let routes = &cluster.name_server.routes;
+        if !topics.is_empty() {
+            distances.retain(|(broker, _)| topics.iter().any(|topic| routes.has(broker, topic)));
+        }
+    }
+    Ok(distances
+        .into_iter()
+        .find_map(|(broker, distance)| Some(format!("on broker {broker}, {}", distance?))))
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct FindDistance(Awaited);
+
+impl Task for FindDistance {
+    type Output = Option<String>;
+
+    async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
+        Ok(distance_from_goal(broker, &self.0))
+    }
+}

@@ -1,0 +1,230 @@
+//! The stored row of one queue: each lane's offset, and the ranges that divide the queue's marked
+//! messages between normal and their lanes.
+//!
+//! A lane's ranges never overlap, and only its last range can be open. No range starts below the
+//! offset that normal had been sent when it opened. So a marked message belongs either to its lane
+//! or to normal, and never to both.
+
+use std::collections::BTreeMap;
+use std::iter;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::inflight::PopInflight;
+use super::lane_filter::{LaneFilter, MarkRange, OPEN_END};
+use crate::filter::Filter;
+use crate::model::{Lane, QueueOffset};
+
+/// How far one lane has got on one queue.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Cursor {
+    /// The next offset to consume, as the lane last said.
+    pub committed: Option<QueueOffset>,
+    /// An operator has set `committed` and no pull has been told yet. Until then, commits come
+    /// from clients that still hold the old offset.
+    pub reset_pending: bool,
+    /// If the lane pops, how far it has got beyond `committed`.
+    #[serde(rename = "window", skip_serializing_if = "Option::is_none")]
+    pub inflight: Option<PopInflight>,
+}
+
+impl Cursor {
+    fn at(offset: QueueOffset) -> Cursor {
+        Cursor { committed: Some(offset), ..Cursor::default() }
+    }
+
+    /// Whether the lane has committed or acknowledged the message at `offset`.
+    pub fn has_finished(&self, offset: QueueOffset) -> bool {
+        self.committed > Some(offset)
+            || self.inflight.as_ref().is_some_and(|inflight| inflight.has_finished(offset))
+    }
+
+    /// One past the furthest offset that the lane has committed or popped.
+    pub fn reached(&self) -> Option<QueueOffset> {
+        self.committed.max(self.inflight.as_ref().map(|inflight| inflight.end))
+    }
+
+    fn clamp_to(&mut self, queue_end: QueueOffset) {
+        self.committed = self.committed.map(|committed| committed.min(queue_end));
+        if let Some(inflight) = &mut self.inflight {
+            inflight.confine_to(QueueOffset(0)..queue_end);
+        }
+    }
+
+    fn reset_to(&mut self, offset: QueueOffset) {
+        *self = Cursor { reset_pending: true, ..Cursor::at(offset) };
+    }
+}
+
+/// The range in which a lane is being served, or merged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct OpenRange {
+    pub start: QueueOffset,
+    pub cursor: Cursor,
+    /// One past the last offset at which normal can have a message with this lane's mark. It is
+    /// the range's start, or the end of the copies that a merge has made.
+    pub normal_has_marks_until: QueueOffset,
+}
+
+impl OpenRange {
+    pub fn lane_filter(&self, lane: &Lane, filter: Filter) -> LaneFilter {
+        LaneFilter::lane(MarkRange::new(lane, self.start..OPEN_END), filter)
+    }
+
+    /// The first offset that the lane has not finished with.
+    pub fn unread_from(&self) -> QueueOffset {
+        self.cursor.committed.map_or(self.start, |committed| committed.max(self.start))
+    }
+}
+
+/// The stored row of one queue.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct QueueOffsets {
+    pub(super) normal: Cursor,
+    /// A split chose normal's offset, and normal has not used the queue since.
+    pub(super) pinned: bool,
+    /// The latest reset was an offline one, which a tool makes by committing.
+    pub(super) reset_offline: bool,
+    pub(super) open: BTreeMap<Lane, OpenRange>,
+    /// Oldest first. Normal must skip these for as long as it can seek back into them.
+    closed: Vec<(Lane, Range<QueueOffset>)>,
+}
+
+impl QueueOffsets {
+    pub(super) fn has_ranges(&self) -> bool {
+        !self.open.is_empty() || !self.closed.is_empty()
+    }
+
+    /// Whether normal has an offset that it chose itself.
+    pub(super) fn was_read_by_normal(&self) -> bool {
+        self.normal.committed.is_some() && !self.pinned
+    }
+
+    /// A lane's cursor. Only normal has one without an open range.
+    pub(super) fn cursor(&self, lane: &Lane) -> Option<&Cursor> {
+        if lane.is_normal() {
+            Some(&self.normal)
+        } else {
+            self.open.get(lane).map(|range| &range.cursor)
+        }
+    }
+
+    pub(super) fn cursor_mut(&mut self, lane: &Lane) -> Option<&mut Cursor> {
+        if lane.is_normal() {
+            Some(&mut self.normal)
+        } else {
+            self.open.get_mut(lane).map(|range| &mut range.cursor)
+        }
+    }
+
+    /// Every cursor with its lane. Normal's is the last.
+    fn cursors(&self) -> impl Iterator<Item = (&Lane, &Cursor)> {
+        let others = self.open.iter().map(|(lane, range)| (lane, &range.cursor));
+        others.chain(iter::once((&Lane::NORMAL, &self.normal)))
+    }
+
+    /// The lanes that have an offset here.
+    pub(super) fn lanes(&self) -> impl Iterator<Item = &Lane> {
+        self.cursors().filter(|(_, cursor)| cursor.committed.is_some()).map(|(lane, _)| lane)
+    }
+
+    /// The lanes that pop, with their unacknowledged messages.
+    pub(super) fn inflights(&self) -> impl Iterator<Item = (&Lane, &PopInflight)> {
+        self.cursors().filter_map(|(lane, cursor)| Some((lane, cursor.inflight.as_ref()?)))
+    }
+
+    /// Every range, closed or open, with its lane.
+    pub(super) fn ranges(&self) -> impl Iterator<Item = (&Lane, Range<QueueOffset>)> {
+        let closed = self.closed.iter().map(|(lane, offsets)| (lane, offsets.clone()));
+        closed.chain(self.open.iter().map(|(lane, range)| (lane, range.start..OPEN_END)))
+    }
+
+    /// What normal must skip when it reads on from `offset`.
+    pub(super) fn withheld_from(&self, offset: QueueOffset) -> Vec<MarkRange> {
+        let ahead = self.ranges().filter(|(_, offsets)| offsets.end > offset);
+        ahead.map(|(lane, offsets)| MarkRange::new(lane, offsets)).collect()
+    }
+
+    /// Opens a range for `lane` just past everything that normal may have seen, so that a split
+    /// repeats nothing. `normal_sent` is how far normal's pulls have been answered.
+    ///
+    /// A group that is new to the queue is pinned at `pin` in both lanes. Otherwise normal would
+    /// choose its start much later, at a promotion, and skip what arrived during the release.
+    pub(super) fn split(
+        &mut self,
+        lane: &Lane,
+        normal_sent: Option<QueueOffset>,
+        pin: QueueOffset,
+        queue_end: QueueOffset,
+    ) {
+        let normal_reached = self.normal.reached().max(normal_sent);
+        if normal_reached.is_none() {
+            self.normal.committed = Some(pin);
+            self.pinned = true;
+        }
+        let own_ranges = self.closed.iter().filter(|(closed, _)| closed == lane);
+        let last_end = own_ranges.map(|(_, offsets)| offsets.end).max().unwrap_or_default();
+        let start = normal_reached.unwrap_or(pin).max(last_end).min(queue_end);
+        let range = OpenRange { start, cursor: Cursor::at(start), normal_has_marks_until: start };
+        self.open.insert(lane.clone(), range);
+    }
+
+    /// Closes the lane's range. Messages with its mark from `end` on belong to normal.
+    pub(super) fn close(&mut self, lane: &Lane, end: QueueOffset) {
+        if let Some(range) = self.open.remove(lane)
+            && range.start < end
+        {
+            self.closed.push((lane.clone(), range.start..end));
+        }
+    }
+
+    /// Moves every lane to `offset`. The closed ranges are deleted, because only normal is left to
+    /// replay their messages.
+    pub(super) fn reset(&mut self, offset: QueueOffset, offline: bool) {
+        self.normal.reset_to(offset);
+        self.pinned = false;
+        self.reset_offline = offline;
+        self.closed.clear();
+        for range in self.open.values_mut() {
+            range.cursor.reset_to(offset);
+        }
+    }
+
+    /// The row for a queue that has been emptied and now begins at `start`. Only the lanes that
+    /// `has_claim` chooses keep a range.
+    pub(super) fn emptied(&self, start: QueueOffset, has_claim: impl Fn(&Lane) -> bool) -> Self {
+        let mut row = QueueOffsets { pinned: self.pinned, ..QueueOffsets::default() };
+        row.normal.committed = self.normal.committed.map(|_| start);
+        for lane in self.open.keys().filter(|lane| has_claim(lane)) {
+            row.split(lane, None, start, start);
+        }
+        row
+    }
+
+    pub(super) fn has_range_below(&self, queue_start: QueueOffset) -> bool {
+        self.closed.iter().any(|(_, offsets)| offsets.end <= queue_start)
+    }
+
+    /// Drops the closed ranges whose messages retention has dropped.
+    pub(super) fn forget_ranges_below(&mut self, queue_start: QueueOffset) {
+        self.closed.retain(|(_, offsets)| offsets.end > queue_start);
+    }
+
+    /// Lowers every offset that lies past the queue's end. A power cut can lose the end of the
+    /// log. New messages then get those offsets again, and must not be skipped.
+    pub(super) fn clamp_to(&mut self, queue_end: QueueOffset) {
+        self.normal.clamp_to(queue_end);
+        for range in self.open.values_mut() {
+            range.cursor.clamp_to(queue_end);
+            range.start = range.start.min(queue_end);
+            range.normal_has_marks_until = range.normal_has_marks_until.min(queue_end);
+        }
+        self.closed.retain_mut(|(_, offsets)| {
+            offsets.end = offsets.end.min(queue_end);
+            !offsets.is_empty()
+        });
+    }
+}

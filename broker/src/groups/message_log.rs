@@ -1,0 +1,45 @@
+//! All that consumer groups need from the place where messages are stored.
+
+use graymq_commitlog::Entry;
+
+use crate::error::Error;
+use crate::group::{Lease, Log};
+use crate::model::{GroupName, Lane, LogPosition, QueueKey, TopicName};
+
+pub(crate) trait MessageLog: Send + Sync {
+    /// The queues, for one decision of a group.
+    fn view(&self) -> Box<dyn Log + '_>;
+
+    /// Where the next message will be stored. It changes with every message.
+    fn end(&self) -> LogPosition;
+
+    /// Blocks until all messages so far are durable.
+    fn flush(&self) -> Result<(), Error>;
+
+    /// The topics that were created or gained queues since the last call.
+    fn take_grown_topics(&self) -> Vec<TopicName>;
+
+    /// Appends a copy of a message to its queue. Only normal of `group` is delivered the copy.
+    fn append_copy(
+        &self,
+        queue: &QueueKey,
+        original: &Entry,
+        group: &GroupName,
+    ) -> Result<(), Error>;
+
+    /// Where the original of a copy is, unless the copy can no longer be read.
+    fn original_of(&self, copy: &Entry) -> Option<LogPosition>;
+
+    /// Creates the topic for a group's POP retries, if it is missing. This may wait for the disk.
+    fn create_pop_retry_topic(&self, topic: &TopicName) -> Result<(), Error>;
+
+    /// Appends a popped message whose `lease` has expired to `retry_topic`. The retry has the
+    /// message's mark if `keeps_mark` says so of that lane, and otherwise none.
+    fn append_pop_retry(
+        &self,
+        retry_topic: &TopicName,
+        popped: &Entry,
+        lease: Lease,
+        keeps_mark: &dyn Fn(&Lane) -> bool,
+    ) -> Result<(), Error>;
+}
