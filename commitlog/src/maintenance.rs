@@ -48,27 +48,46 @@ pub(crate) fn expire(shared: &Shared, retention: &Retention) -> Result<u64, Erro
     for (number, segment) in segments.iter().enumerate() {
         // Appends must wait only if they could add to this segment.
         let writer = (!segment.is_sealed()).then(|| shared.writer.lock());
-        let span = segment.span();
-        let log_end = shared.log.end();
-        let too_old = is_too_old(segment, &segments[number + 1..], retention.stored_before);
-        let too_much =
-            span.end < log_end && retention.max_bytes.is_some_and(|max| log_end - span.start > max);
-        if !(too_old || too_much) || retention.keep_from.is_some_and(|keep| keep.0 < span.end) {
+        let Some(end) = expired_end(shared, segment, &segments[number + 1..], retention) else {
             break;
-        }
+        };
         for (serial, end) in segment.query_index(Index::run_ends) {
             if let Some(queue) = shared.registry.read().by_serial(serial) {
                 queue.raise_start(end);
             }
         }
         let mut writer = writer.unwrap_or_else(|| shared.writer.lock());
-        dropped.extend(drop_before(shared, span.end, &mut writer));
+        dropped.extend(drop_before(shared, end, &mut writer));
     }
     drop(segments);
     if !dropped.is_empty() || !maintenance.dropped.is_empty() {
         remove(shared, dropped, &mut maintenance)?;
     }
     Ok(shared.log.start() - old_start)
+}
+
+pub(crate) fn expiry_point(shared: &Shared, retention: &Retention) -> Option<u64> {
+    let segments = shared.log.segments().to_vec();
+    let ends = segments.iter().enumerate().map_while(|(number, segment)| {
+        expired_end(shared, segment, &segments[number + 1..], retention)
+    });
+    ends.last()
+}
+
+/// The end of `segment`, if `retention` allows it to be dropped.
+fn expired_end(
+    shared: &Shared,
+    segment: &Segment,
+    later: &[Arc<Segment>],
+    retention: &Retention,
+) -> Option<u64> {
+    let span = segment.span();
+    let log_end = shared.log.end();
+    let too_old = is_too_old(segment, later, retention.stored_before);
+    let too_much =
+        span.end < log_end && retention.max_bytes.is_some_and(|max| log_end - span.start > max);
+    let is_needed = retention.keep_from.is_some_and(|keep| keep.0 < span.end);
+    ((too_old || too_much) && !is_needed).then_some(span.end)
 }
 
 /// Segments expire in order, so one record that is dated years ahead would stop all expiry. Such a

@@ -275,6 +275,12 @@ impl Store {
     pub fn expire(&self, retention: &Retention) -> Result<u64, Error> {
         maintenance::expire(&self.shared, retention)
     }
+
+    /// The position before which [`Store::expire`] would drop records now, if it would drop any.
+    #[doc(hidden)]
+    pub fn expiry_point(&self, retention: &Retention) -> Option<LogPosition> {
+        maintenance::expiry_point(&self.shared, retention).map(LogPosition)
+    }
 }
 
 impl Drop for Store {

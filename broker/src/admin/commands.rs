@@ -52,6 +52,7 @@ commands! {
     "ProposePolicy" => policy_commands::ProposePolicy,
     "AbandonTopic" => release::AbandonTopic,
     "CountUndrained" => release::CountUndrained,
+    "FindDeparted" => release::FindDeparted,
     "FinishPromotion" => release::FinishPromotion,
     "PlanPromotion" => release::PlanPromotion,
     "PlanRollback" => release::PlanRollback,

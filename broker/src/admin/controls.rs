@@ -55,6 +55,7 @@ pub(crate) fn reset(broker: &Broker) -> BrokerResult<()> {
         let mut pending = broker.pending.lock();
         broker.policy.reset(|| pending.clear_log())
     })?;
+    broker.retention.losses.clear_findings();
     broker.groups.save()
 }
 

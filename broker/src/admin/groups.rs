@@ -60,10 +60,13 @@ pub(crate) fn status_of(broker: &Broker, group: &GroupName) -> BrokerResult<Grou
 pub(crate) fn diagnose(broker: &Broker) -> Vec<Finding> {
     let mut active = broker.groups.all();
     active.retain(|handle| handle.peek(Group::is_active));
-    active.sort_by(|a, b| a.name.cmp(&b.name));
-    blocking(|| {
+    let mut findings: Vec<Finding> = blocking(|| {
         active.iter().flat_map(|handle| broker.groups.inspect(handle, Group::diagnose)).collect()
-    })
+    });
+    let losses = broker.retention.losses.findings(broker.clock.now().steady).into_iter();
+    findings.extend(losses.filter(|loss| broker.groups.require(loss.group.as_str()).is_ok()));
+    findings.sort_by(|a, b| a.group.cmp(&b.group));
+    findings
 }
 
 /// Each lane's lag on each topic, and how long its oldest message has been stored.

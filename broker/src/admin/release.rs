@@ -11,8 +11,9 @@ use super::groups::ShowGroup;
 use super::{Cluster, ClusterTask, Error, Kind, Result, Task, merge};
 use crate::core::Broker;
 use crate::error::Error as BrokerError;
+use crate::gray::{Policy, PromotedClient};
 use crate::group::{Difference, GroupError, MemberStatus, Promotion, RollbackReport};
-use crate::model::{ClientId, GroupName, Lane, TopicName};
+use crate::model::{ClientId, GroupName, Lane, Timestamp, TopicName};
 
 /// How often a promotion looks whether its lane has drained.
 const DRAIN_POLL: Duration = Duration::from_millis(50);
@@ -78,7 +79,11 @@ pub(crate) async fn promote(
         options.drain(group, || async { count_undrained(broker, group, &asked) }).await?;
     // Members may have come and gone during the wait.
     let promotion = plan_promotion(broker, group, options)?;
-    broker.policy.change(|policy| policy.promote(group, &promotion.clients))?;
+    let departed = broker.policy.departed_clients(promotion.clients.len());
+    broker.policy.change(|policy| {
+        policy.expire_promotions(&departed);
+        policy.promote(group, &promotion.clients, broker.clock.wall())
+    })?;
     Ok(PromotionReport {
         lane_ended: finish_promotion(broker, group, &promotion)?,
         promoted: promotion.clients,
@@ -124,7 +129,13 @@ impl ClusterTask for Promote {
             finishes.push((broker, FinishPromotion { group: group.clone(), promotion }));
         }
         let promoted = Vec::from_iter(clients);
-        cluster.change_policy(|policy| policy.promote(&group, &promoted)).await?;
+        let departed = FindDeparted { new_flags: promoted.len() }.on_all_brokers(cluster).await;
+        let now = Timestamp::by_system_clock();
+        let promote = |policy: &mut Policy| {
+            policy.expire_promotions(&departed);
+            policy.promote(&group, &promoted, now)
+        };
+        cluster.change_policy(promote).await?;
         let ended = cluster.ask_each(&finishes).await.require_found()?;
         let lane_ended = ended.iter().all(|&(_, ended)| ended);
         Ok(PromotionReport { promoted, lane_ended, differences, undrained })
@@ -146,6 +157,30 @@ impl Task for PlanPromotion {
             BrokerError::Group(GroupError::NotAMember { .. }) => Error::new(Kind::NotFound, error),
             error => error.into(),
         })
+    }
+}
+
+/// Lists the promoted clients whose flags may expire.
+#[derive(Serialize, Deserialize)]
+pub(super) struct FindDeparted {
+    new_flags: usize,
+}
+
+impl Task for FindDeparted {
+    type Output = BTreeSet<PromotedClient>;
+
+    async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
+        Ok(broker.policy.departed_clients(self.new_flags))
+    }
+}
+
+impl FindDeparted {
+    /// The clients that no broker has seen. There are none while some broker cannot tell, as one
+    /// of a release without this command.
+    async fn on_all_brokers(self, cluster: &Cluster) -> BTreeSet<PromotedClient> {
+        let answers = cluster.ask_all(&self).await.require_found().unwrap_or_default();
+        let lists = answers.into_iter().map(|(_, departed)| departed);
+        lists.reduce(|all, one| &all & &one).unwrap_or_default()
     }
 }
 

@@ -11,6 +11,7 @@ use graymq_remoting::client::Incoming;
 use graymq_remoting::connection::{CallError, Peer};
 use graymq_remoting::{Command, Reply, Request, RequestCode, ResponseCode};
 
+use super::long_answers::LongAnswers;
 use crate::admin::{self, BrokerChannel, Error, Kind};
 use crate::core::Broker;
 
@@ -23,10 +24,17 @@ pub(crate) const GUARDED_FIELD: &str = "graymqGuarded";
 
 /// Far from Apache's request codes.
 const ADMIN_COMMAND: RequestCode = RequestCode(29_001);
+/// Asks for the next part of an answer that is too long for one frame.
+const NEXT_PART: RequestCode = RequestCode(29_002);
+/// In a command, it says that the name server takes an answer in parts.
+const TAKES_PARTS_FIELD: &str = "graymqTakesParts";
+/// In a reply and in [`NEXT_PART`], it names the rest of the answer.
+const REST_FIELD: &str = "graymqRest";
 /// The field that holds the name of the command.
 const NAME_FIELD: &str = "order";
 /// A broker that does not answer a command in this time counts as unreachable.
 const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_ANSWER_BYTES: usize = 1 << 30;
 
 /// Why a guarded broker refuses the commands of an unguarded name server.
 pub(super) const UNGUARDED_NAME_SERVER: &str = "it has a token or access control and the name server has neither, so it takes no flags or commands from there; start the name server with --http-token";
@@ -39,12 +47,23 @@ pub(crate) struct CommandSender {
 
 impl BrokerChannel for CommandSender {
     fn send(&self, name: &'static str, json: &[u8]) -> BoxFuture<'static, admin::Result<Vec<u8>>> {
-        let fields = ([(NAME_FIELD, name)], [(GUARDED_FIELD, self.guarded)]);
-        let pending = self.peer.start(Request::new(ADMIN_COMMAND).fields(fields).body(json));
+        let flags = [(GUARDED_FIELD, self.guarded), (TAKES_PARTS_FIELD, true)];
+        let command = Request::new(ADMIN_COMMAND).fields(([(NAME_FIELD, name)], flags)).body(json);
+        let mut pending = self.peer.start(command);
+        let peer = self.peer.clone();
         Box::pin(async move {
-            let reply = pending.map_err(admin_error)?.within(TIMEOUT).await;
-            let reply = reply.and_then(Command::success).map_err(admin_error)?;
-            Ok(reply.body.into_owned())
+            let mut answer = Vec::new();
+            loop {
+                let reply = pending.map_err(admin_error)?.within(TIMEOUT).await;
+                let reply = reply.and_then(Command::success).map_err(admin_error)?;
+                answer.extend_from_slice(&reply.body);
+                let Some(rest) = reply.fields.get(REST_FIELD) else { return Ok(answer) };
+                if answer.len() > MAX_ANSWER_BYTES {
+                    let cause = format!("its answer is over the limit of {MAX_ANSWER_BYTES} bytes");
+                    return Err(Error::new(Kind::Unavailable, cause));
+                }
+                pending = peer.start(Request::new(NEXT_PART).fields(([(REST_FIELD, rest)], flags)));
+            }
         })
     }
 
@@ -80,9 +99,14 @@ pub(crate) struct CommandHandler {
     pub broker: Arc<Broker>,
     /// Whether operating the broker needs a token or an account.
     pub guarded: bool,
+    long_answers: Arc<LongAnswers>,
 }
 
 impl CommandHandler {
+    pub fn new(broker: Arc<Broker>, guarded: bool) -> CommandHandler {
+        CommandHandler { broker, guarded, long_answers: Arc::default() }
+    }
+
     /// `frame` is a command or a registration reply from the name server in question.
     pub(super) fn commands_of(&self, frame: &Command<'_>) -> Commands {
         match frame.fields.get(GUARDED_FIELD) {
@@ -94,7 +118,7 @@ impl CommandHandler {
 
     pub(super) async fn execute(self: Arc<Self>, incoming: Incoming) {
         let request = &incoming.request;
-        if request.code() != ADMIN_COMMAND {
+        if ![ADMIN_COMMAND, NEXT_PART].contains(&request.code()) {
             let cause =
                 format!("graymq's broker takes no request {} from a name server", request.code());
             return incoming.reply(Reply::error(ResponseCode::REQUEST_CODE_NOT_SUPPORTED, cause));
@@ -103,8 +127,25 @@ impl CommandHandler {
             return incoming
                 .reply(Reply::error(ResponseCode::NO_PERMISSION, UNGUARDED_NAME_SERVER));
         }
-        let name = request.fields.get(NAME_FIELD).unwrap_or_default();
-        let answer = admin::execute(&self.broker, name, &request.body).await;
-        incoming.reply(Reply::success().body(answer));
+        let answer = if request.code() == NEXT_PART {
+            let rest = request.fields.get(REST_FIELD).and_then(|id| id.parse().ok());
+            let Some(rest) = rest.and_then(|id| self.long_answers.take(id)) else {
+                let cause = "the rest of its answer was not fetched in time";
+                return incoming.reply(Reply::error(ResponseCode::SYSTEM_ERROR, cause));
+            };
+            rest
+        } else {
+            let name = request.fields.get(NAME_FIELD).unwrap_or_default();
+            admin::execute(&self.broker, name, &request.body).await.into()
+        };
+        let (part, rest) = match request.fields.get(TAKES_PARTS_FIELD) {
+            Some(_) => self.long_answers.split(answer, TIMEOUT),
+            None => (answer, None),
+        };
+        let reply = Reply::success().body(part);
+        match rest {
+            Some(id) => incoming.reply(reply.fields([(REST_FIELD, id)])),
+            None => incoming.reply(reply),
+        }
     }
 }

@@ -4,6 +4,7 @@
 //! sends its admin commands back over the same connection.
 
 mod command_channel;
+mod long_answers;
 mod namesrv_client;
 
 pub(crate) use command_channel::{CommandHandler, CommandSender, GUARDED_FIELD, LANES_FIELD};

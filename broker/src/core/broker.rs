@@ -10,6 +10,7 @@ use super::local_log::LocalLog;
 use super::messages::Messages;
 use super::pending::PendingMessages;
 use super::retention::Retention;
+use super::retention_losses::RetentionLosses;
 use super::retries::Retries;
 use super::schedule::Schedule;
 use super::sends::Sends;
@@ -138,6 +139,7 @@ impl Broker {
                 messages: messages.clone(),
                 groups: groups.clone(),
                 pending: pending.clone(),
+                losses: RetentionLosses::default(),
             },
             faults: Arc::default(),
             settings,

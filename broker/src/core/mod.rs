@@ -16,6 +16,7 @@ mod local_log;
 mod messages;
 mod pending;
 mod retention;
+mod retention_losses;
 mod retries;
 mod schedule;
 mod sends;

@@ -7,6 +7,7 @@ use graymq_commitlog::Record;
 
 use super::messages::Messages;
 use super::pending::PendingMessages;
+use super::retention_losses::RetentionLosses;
 use crate::clock::Clock;
 use crate::error::Error;
 use crate::group::Group;
@@ -25,6 +26,7 @@ pub(crate) struct Retention {
     pub(super) messages: Arc<Messages>,
     pub(super) groups: Arc<Groups>,
     pub(super) pending: Arc<PendingMessages>,
+    pub losses: RetentionLosses,
 }
 
 impl Retention {
@@ -35,19 +37,37 @@ impl Retention {
             let moved = settings.max_store_bytes.map_or(Ok(()), |max_bytes| {
                 self.move_pending(max_bytes, settings.mapped_file_size_commit_log)
             });
-            let keep_from = self.pending.oldest_position();
-            let retention = graymq_commitlog::Retention {
+            self.expire(graymq_commitlog::Retention {
                 stored_before: (self.clock.wall() - settings.file_reserved_time).0,
                 max_bytes: settings.max_store_bytes,
-                keep_from: Some(keep_from),
-            };
-            if self.messages.log().expire(&retention)? > 0 {
-                for handle in self.groups.all() {
-                    self.groups.tell(&handle, Group::forget_expired_ranges);
-                }
-            }
+                keep_from: Some(self.pending.oldest_position()),
+            })?;
             moved
         })
+    }
+
+    /// Counts the unconsumed messages that are about to be dropped, and then drops no more than
+    /// what was counted.
+    fn expire(&self, mut retention: graymq_commitlog::Retention) -> Result<(), Error> {
+        let log = self.messages.log();
+        let start = log.start();
+        let end = log.expiry_point(&retention).unwrap_or(start);
+        let groups = if end > start { self.groups.all() } else { Vec::new() };
+        let mut unconsumed = Vec::new();
+        for handle in &groups {
+            let lags = self.groups.inspect(handle, |group, cx| group.lags_before(end, cx));
+            unconsumed.extend(lags.into_iter().map(|lag| (handle.name.clone(), lag)));
+        }
+        retention.keep_from = Some(end);
+        // The messages are gone even if their files could not be removed.
+        let expired = log.expire(&retention);
+        if log.start() > start {
+            self.losses.record(unconsumed, self.clock.now().steady);
+            for handle in &groups {
+                self.groups.tell(handle, Group::forget_expired_ranges);
+            }
+        }
+        Ok(expired.map(drop)?)
     }
 
     /// Retention cannot pass a pending message. So those that keep the log over `max_bytes` are

@@ -52,6 +52,7 @@ fn maintenance(broker: Arc<Broker>) -> impl FnMut() -> Duration {
     let mut checkpoint_failures = FailureLog::new("save the pending delays");
     let mut retention = Interval::new(RETENTION_INTERVAL);
     let mut retention_failures = FailureLog::new("apply retention");
+    let mut flag_failures = FailureLog::new("remove the flags of departed clients");
     move || {
         if checkpoints.tick() {
             broker.stats.sample(broker.clock.wall());
@@ -60,6 +61,7 @@ fn maintenance(broker: Arc<Broker>) -> impl FnMut() -> Duration {
         if retention.tick() {
             broker.topics.restore_routes();
             retention_failures.note(broker.retention.apply());
+            flag_failures.note(broker.policy.expire_promotions());
         }
         checkpoints.time_left()
     }

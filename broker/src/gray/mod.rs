@@ -12,4 +12,6 @@ pub(crate) use error::PolicyError;
 pub(crate) use gray_queues::GrayQueues;
 pub(crate) use hash::stable_hash;
 pub(crate) use mark::{Mark, MarkSource, Marker, TopicRule};
-pub(crate) use policy::{ClientPattern, DeclaredLane, Flag, MAX_LANES, Policy, side_lane};
+pub(crate) use policy::{
+    ClientPattern, DeclaredLane, Flag, MAX_LANES, Policy, PromotedClient, side_lane,
+};

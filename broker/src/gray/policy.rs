@@ -10,9 +10,9 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::{PolicyError, TopicRule};
-use crate::model::{ClientId, GroupName, Lane, NameError, TopicName};
+use crate::model::{ClientId, GroupName, Lane, NameError, Timestamp, TopicName};
 
-/// The most stored flags. Each promoted client leaves one.
+/// The most stored flags. Each promoted client has one until it expires.
 const MAX_FLAGS: usize = 10_000;
 /// The most flags with a wildcard, all of which are tried for each client.
 const MAX_GLOB_FLAGS: usize = 256;
@@ -66,6 +66,15 @@ pub(crate) struct Flag {
     pub lane: Lane,
 }
 
+/// Tells the flag of a promotion, which expires, from one that an operator has set.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct PromotedClient {
+    pub group: GroupName,
+    pub client: ClientId,
+    /// In wall time.
+    pub at: Timestamp,
+}
+
 /// What a client says about its own lane.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct DeclaredLane {
@@ -82,6 +91,8 @@ pub(crate) struct Policy {
     switched_off: bool,
     /// Oldest first.
     flags: Vec<Flag>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    promoted: BTreeSet<PromotedClient>,
     strict: BTreeMap<GroupName, BTreeSet<Lane>>,
     /// Each topic's rules, in the order in which their lanes first got one.
     rules: BTreeMap<TopicName, Vec<(Lane, TopicRule)>>,
@@ -152,27 +163,67 @@ impl Policy {
             });
         }
         self.flags = others().cloned().collect();
+        self.promoted
+            .retain(|old| old.client != flag.client.0 || Some(&old.group) != flag.group.as_ref());
         self.flags.push(flag);
         Ok(())
     }
 
     /// Flags `clients` normal in `group`, which is how they are promoted.
-    pub fn promote(&mut self, group: &GroupName, clients: &[ClientId]) -> Result<(), PolicyError> {
+    pub fn promote(
+        &mut self,
+        group: &GroupName,
+        clients: &[ClientId],
+        at: Timestamp,
+    ) -> Result<(), PolicyError> {
         for client in clients {
-            let client = ClientPattern::from(client.clone());
-            self.set_flag(Flag { client, group: Some(group.clone()), lane: Lane::NORMAL })?;
+            let pattern = ClientPattern::from(client.clone());
+            self.set_flag(Flag {
+                client: pattern,
+                group: Some(group.clone()),
+                lane: Lane::NORMAL,
+            })?;
+            self.promoted.insert(PromotedClient {
+                group: group.clone(),
+                client: client.clone(),
+                at,
+            });
         }
         Ok(())
     }
 
+    pub fn promoted(&self) -> &BTreeSet<PromotedClient> {
+        &self.promoted
+    }
+
+    pub fn has_room_for_flags(&self, count: usize) -> bool {
+        self.flags.len() + count <= MAX_FLAGS
+    }
+
+    /// Removes the flags of these promotions, unless a later flag has replaced them.
+    pub fn expire_promotions(&mut self, expired: &BTreeSet<PromotedClient>) {
+        let current = expired.iter().filter(|promoted| self.promoted.remove(promoted));
+        let keys: BTreeSet<_> =
+            current.map(|promoted| (Some(&promoted.group), &promoted.client)).collect();
+        self.flags.retain(|flag| !keys.contains(&(flag.group.as_ref(), &flag.client.0)));
+    }
+
+    /// Keeps the flags that `keep` accepts, and counts the others.
+    fn retain_flags(&mut self, keep: impl Fn(&Flag) -> bool) -> usize {
+        let before = self.flags.len();
+        self.flags.retain(keep);
+        let keys: BTreeSet<_> =
+            self.flags.iter().map(|flag| (flag.group.as_ref(), &flag.client.0)).collect();
+        self.promoted.retain(|promoted| keys.contains(&(Some(&promoted.group), &promoted.client)));
+        before - self.flags.len()
+    }
+
     /// Removes the flags whose client text `clients` matches, in `group` or in any, and counts them.
     pub fn remove_flags(&mut self, clients: &ClientPattern, group: Option<&GroupName>) -> usize {
-        let before = self.flags.len();
-        self.flags.retain(|flag| {
+        self.retain_flags(|flag| {
             !clients.matches(&flag.client.0)
                 || group.is_some_and(|group| flag.group.as_ref() != Some(group))
-        });
-        before - self.flags.len()
+        })
     }
 
     pub fn set_strict(
@@ -300,6 +351,23 @@ mod tests {
         assert_eq!(refusal.to_string(), "too many stored flags; the limit is 10000");
         policy.set_flag(flag("0", None, "blue")).unwrap();
         assert_eq!(policy.flags().len(), MAX_FLAGS);
+    }
+
+    #[test]
+    fn only_the_flag_that_a_promotion_made_expires() {
+        let clients = ["gone", "again", "by hand", "removed"].map(|id| id.parse().unwrap());
+        let group = "G".parse().unwrap();
+        let mut policy = Policy::default();
+        policy.promote(&group, &clients, Timestamp(1)).unwrap();
+        let expired = policy.promoted().clone();
+        policy.promote(&group, &clients[1..2], Timestamp(2)).unwrap();
+        policy.set_flag(flag("by hand", Some("G"), "normal")).unwrap();
+        policy.remove_flags(&"removed".parse().unwrap(), None);
+        assert_eq!(policy.promoted().len(), 2);
+
+        policy.expire_promotions(&expired);
+        let left = [flag("again", Some("G"), "normal"), flag("by hand", Some("G"), "normal")];
+        assert_eq!(policy.flags(), left);
     }
 
     #[test]

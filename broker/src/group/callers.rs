@@ -33,8 +33,15 @@ pub(crate) struct RememberedClient {
     address: IpAddr,
     #[serde(rename = "origin")]
     declared: DeclaredLane,
-    /// In steady time.
+    /// In wall time, by which retention goes too.
     last_seen: Timestamp,
+}
+
+impl RememberedClient {
+    /// The wall clock may also have been set back.
+    fn is_up_to_date(&self, now: Timestamp) -> bool {
+        (self.last_seen..self.last_seen + LAST_SEEN_PRECISION).contains(&now)
+    }
 }
 
 /// Names a client: by its id, or by its connection if it has sent no heartbeat.
@@ -221,12 +228,11 @@ impl Callers {
     ) {
         self.unregistered.remove(client);
         let save = match self.matching_row(client, address, declared) {
-            Some(row) if cx.now.steady.since(row.last_seen) < LAST_SEEN_PRECISION => return,
+            Some(row) if row.is_up_to_date(cx.now.wall) => return,
             Some(_) => Save::Later,
             None => Save::Now,
         };
-        let row =
-            RememberedClient { address, declared: declared.clone(), last_seen: cx.now.steady };
+        let row = RememberedClient { address, declared: declared.clone(), last_seen: cx.now.wall };
         self.remembered.put(client, row, save);
         if self.remembered.len() > MAX_REMEMBERED_CLIENTS
             && let Some((oldest, _)) = self.remembered.iter().min_by_key(|(_, row)| row.last_seen)
@@ -460,7 +466,15 @@ impl Callers {
         let kept_for = cx.timing.retention.saturating_add(LAST_SEEN_PRECISION);
         let present: BTreeSet<&ClientId> = members.all().map(|member| &member.client).collect();
         let absent = self.remembered.iter().filter(move |(client, _)| !present.contains(client));
-        absent.map(move |(client, row)| (client, row.last_seen + kept_for))
+        let now = cx.now;
+        absent.map(move |(client, row)| {
+            (client, now.steady + (row.last_seen + kept_for).since(now.wall))
+        })
+    }
+
+    /// Whether `client` is remembered, and may have been a member at the wall time `time` or later.
+    pub fn has_seen_since(&self, client: &ClientId, time: Timestamp) -> bool {
+        self.remembered.get(client).is_some_and(|row| row.last_seen + LAST_SEEN_PRECISION >= time)
     }
 
     /// Ends suspensions, repeats notices, and forgets clients that have been gone for long.

@@ -6,7 +6,6 @@
 
 use std::collections::BTreeSet;
 use std::mem;
-use std::time::Duration;
 
 use graymq_commitlog::Entry;
 
@@ -18,7 +17,7 @@ use super::deadline;
 use super::effects::{Deadline, Effects, Save};
 use super::error::GroupError;
 use super::header::Header;
-use super::inflight::Lease;
+use super::inflight::{Lease, Renewal};
 use super::leases::{self, ExpiredLeases, LeaseId};
 use super::locks::{LOCK_LIFETIME, Locks};
 use super::members::{
@@ -34,7 +33,8 @@ use super::routing::Routing;
 use super::stored::{StoredChange, StoredGroup};
 use super::view::View;
 use crate::model::{
-    ClientId, GroupName, Lane, Now, QueueKey, QueueOffset, SessionId, Timestamp, TopicName,
+    ClientId, GroupName, Lane, LogPosition, Now, QueueKey, QueueOffset, SessionId, Timestamp,
+    TopicName,
 };
 
 /// How far the latest change that cannot be undone has got on its way to the disk.
@@ -520,17 +520,8 @@ impl Group {
         leases::acknowledge(&mut self.routing, queue, id, &mut self.effects);
     }
 
-    /// Makes a lease run out `invisible` from now. Its next receipt names it by the time `since`.
-    pub fn renew(
-        &mut self,
-        queue: &QueueKey,
-        id: LeaseId,
-        since: Timestamp,
-        invisible: Duration,
-        cx: &Context<'_>,
-    ) {
-        let until = cx.now.movable + invisible;
-        leases::renew(&mut self.routing, queue, id, since, until, &mut self.effects);
+    pub fn renew(&mut self, queue: &QueueKey, id: LeaseId, renewal: Renewal, cx: &Context<'_>) {
+        leases::renew(&mut self.routing, queue, id, renewal, cx.now.movable, &mut self.effects);
     }
 }
 
@@ -792,7 +783,21 @@ impl Group {
 
     /// Each lane's lag on each topic. A broadcasting group has none, as it stores no offsets.
     pub fn lags(&self, cx: &Context<'_>) -> Vec<Lag> {
-        report::lags(self.view(cx))
+        report::lags(self.view(cx), LogPosition(u64::MAX))
+    }
+
+    /// The same, for the messages before `position`. Lanes and topics without any are left out.
+    pub fn lags_before(&self, position: LogPosition, cx: &Context<'_>) -> Vec<Lag> {
+        let mut lags = report::lags(self.view(cx), position);
+        lags.retain(|lag| lag.lag > 0);
+        lags
+    }
+
+    /// Whether `client` is a member, or was one at the wall time `time` or later. Only clients whose
+    /// requests do not show their lane are remembered, which includes promoted ones.
+    pub fn has_seen_since(&self, client: &ClientId, time: Timestamp) -> bool {
+        self.callers.has_seen_since(client, time)
+            || self.members.all().any(|member| member.client == *client)
     }
 
     pub fn status(&self, cx: &Context<'_>) -> GroupStatus {

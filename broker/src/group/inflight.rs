@@ -9,6 +9,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,25 @@ pub(crate) struct Lease {
     pub until: Timestamp,
     /// How many leases of an ordered pop ran out before this one.
     pub repeats: u32,
+    /// The consumer has put the message back on purpose, so its return is not a counted attempt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
+}
+
+impl Lease {
+    pub fn new(since: Timestamp, until: Timestamp) -> Lease {
+        Lease { since, until, repeats: 0, suspended: false }
+    }
+}
+
+/// A consumer's change to a lease.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Renewal {
+    /// The wall time in the lease's next receipt.
+    pub since: Timestamp,
+    /// How long the message stays invisible, from now.
+    pub invisible: Duration,
+    pub suspended: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -150,7 +170,7 @@ mod tests {
     fn inflight(leases: &[(u64, i64)]) -> PopInflight {
         let mut inflight = PopInflight::starting_at(QueueOffset(10));
         for &(offset, until) in leases {
-            let lease = Lease { since: Timestamp(1), until: Timestamp(until), repeats: 0 };
+            let lease = Lease::new(Timestamp(1), Timestamp(until));
             inflight.grant(QueueOffset(offset), lease);
         }
         inflight

@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::effects::{Effects, Save};
-use super::inflight::{Lease, PopInflight};
+use super::inflight::{Lease, PopInflight, Renewal};
 use super::members::ConsumeFrom;
 use super::routing::Routing;
 use crate::model::{Lane, QueueKey, QueueOffset, Timestamp, TopicName};
@@ -62,12 +62,12 @@ pub(super) fn renew(
     routing: &mut Routing,
     queue: &QueueKey,
     id: LeaseId,
-    since: Timestamp,
-    until: Timestamp,
+    Renewal { since, invisible, suspended }: Renewal,
+    now: Timestamp,
     effects: &mut Effects,
 ) {
     change(routing, queue, id, effects, |inflight, lease| {
-        inflight.grant(id.offset, Lease { since, until, ..lease });
+        inflight.grant(id.offset, Lease { since, until: now + invisible, suspended, ..lease });
     });
 }
 

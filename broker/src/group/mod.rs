@@ -62,7 +62,7 @@ pub(crate) use context::{Context, Entries, Log, Timing};
 pub(crate) use difference::Difference;
 pub(crate) use effects::{Deadline, Save};
 pub(crate) use error::GroupError;
-pub(crate) use inflight::Lease;
+pub(crate) use inflight::{Lease, Renewal};
 pub(crate) use lane_filter::{EntryLabel, LaneFilter};
 pub(crate) use leases::{ExpiredLeases, LeaseId};
 pub(crate) use members::{

@@ -45,7 +45,7 @@ impl Pop {
 
     /// The lease of a message that this pop takes for the first time.
     fn new_lease(&self, cx: &Context<'_>) -> Lease {
-        Lease { since: cx.now.wall, until: cx.now.movable + self.invisible, repeats: 0 }
+        Lease::new(cx.now.wall, cx.now.movable + self.invisible)
     }
 }
 
@@ -244,7 +244,7 @@ fn take_again(
         }
         let Some(entry) = cx.entry_at(queue, offset) else { break };
         bytes += u64::from(entry.size);
-        let repeats = earlier.repeats.saturating_add(u32::from(!is_repeat));
+        let repeats = earlier.repeats.saturating_add(u32::from(!is_repeat && !earlier.suspended));
         messages.push((entry, Lease { repeats, ..lease }));
     }
     messages

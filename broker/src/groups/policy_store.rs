@@ -1,14 +1,17 @@
 //! The lane policy in force on this broker: its own, or the last one that a name server gave it.
 //! Both are stored here, so that no send, pull or restart depends on a name server.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::Environment;
 use super::table::Groups;
 use crate::config::Settings;
 use crate::error::Error;
-use crate::gray::{Policy, PolicyError};
+use crate::gray::{Policy, PolicyError, PromotedClient};
 use crate::group::Group;
 use crate::storage::{Change, Metadata, MetadataError, Table, VersionedPolicy};
 use crate::sys::blocking;
@@ -16,6 +19,8 @@ use crate::sys::blocking;
 const POLICY_KEY: &str = "gray_policy";
 const VERSION_KEY: &str = "gray_policy_version";
 const LANES_OFF: &str = "lanes are off, by grayEnable=false or --apache-defaults";
+/// Longer than a client takes to reconnect.
+const ABSENCE_WHEN_FULL: Duration = Duration::from_mins(10);
 
 pub(crate) struct PolicyStore {
     groups: Arc<Groups>,
@@ -71,6 +76,39 @@ impl PolicyStore {
             let outcome = change(&mut policy)?;
             self.enforce(policy, None)?;
             Ok(outcome)
+        })
+    }
+
+    /// The promoted clients that this broker has not seen for `fileReservedTime`. By then retention
+    /// has dropped the messages that their offsets point at. If the policy has no room for
+    /// `new_flags` more flags, a much shorter absence is enough.
+    pub fn departed_clients(&self, new_flags: usize) -> BTreeSet<PromotedClient> {
+        let Environment { settings, clock, .. } = &self.groups.env;
+        let policy = self.current();
+        let mut absence = settings.get().file_reserved_time;
+        if !policy.has_room_for_flags(new_flags) {
+            absence = absence.min(ABSENCE_WHEN_FULL);
+        }
+        let since = clock.wall() - absence;
+        let has_departed = |PromotedClient { group, client, at }: &&PromotedClient| {
+            let was_seen = |group: &Group| group.has_seen_since(client, since);
+            *at < since && !self.groups.get(group.as_str()).is_some_and(|it| it.peek(was_seen))
+        };
+        policy.promoted().iter().filter(has_departed).cloned().collect()
+    }
+
+    /// Removes the flags of departed clients, if the policy is this broker's own.
+    pub fn expire_promotions(&self) -> Result<(), Error> {
+        if self.check_is_own().is_err() {
+            return Ok(());
+        }
+        let departed = self.departed_clients(0);
+        if departed.is_empty() {
+            return Ok(());
+        }
+        self.change(|policy| {
+            policy.expire_promotions(&departed);
+            Ok(())
         })
     }
 

@@ -121,7 +121,7 @@ impl Server {
                 admin_accounts: Box::new(move || transport.admins()),
                 token,
             };
-            namesrv_client.start(CommandHandler { broker, guarded }, security, &health);
+            namesrv_client.start(CommandHandler::new(broker, guarded), security, &health);
         }
         Ok(Server { sockets, addresses, broker, listeners, workers, namesrv_client })
     }

@@ -116,3 +116,17 @@ async fn a_duration_needs_a_unit_and_has_a_limit() {
     }
     assert_contains(&server.refused(&["clock", "advance", "101years"]), "100 years");
 }
+
+#[tokio::test]
+async fn a_timer_is_cancelled_by_a_message_that_names_it() {
+    let mut server = Server::on_disk(&["--topic", "T:1"]).await;
+    let wire = server.wire("normal").await;
+    let in_an_hour = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() + 3_600_000;
+    let due = ("TIMER_DELIVER_MS", &*in_an_hour.to_string());
+    wire.send("T", "cancelled", &[("UNIQ_KEY", "1"), due]).await;
+    wire.send("T", "kept", &[("UNIQ_KEY", "2"), due]).await;
+    wire.send("T", "cancel", &[("UNIQ_KEY", "3"), due, ("TIMER_DEL_UNIQKEY", "1")]).await;
+    server.restart().await;
+    advance(&server, "2h");
+    assert_eq!(server.wire("normal").await.dump("T").await, ["kept"]);
+}

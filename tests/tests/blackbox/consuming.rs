@@ -3,8 +3,9 @@
 use graymq_remoting::client::Client;
 use graymq_remoting::connection::Config;
 use graymq_remoting::messages::{
-    CheckClientConfig, CommitOffsetRequest, LockQueues, LockedQueues, MessageQueue, PullReply,
-    PullRequest, ResetOffsetRequest, Subscription, UnregisterClientRequest,
+    CheckClientConfig, CommitOffsetRequest, LockQueues, LockedQueues, MessageQueue, OffsetReply,
+    PullReply, PullRequest, QueryOffsetRequest, ResetOffsetRequest, Subscription,
+    UnregisterClientRequest,
 };
 use graymq_remoting::{Request, RequestCode, ResponseCode};
 
@@ -186,4 +187,34 @@ async fn no_commit_overrides_a_reset_before_the_next_pull() {
     .await
     .unwrap();
     assert_eq!(wire.offset("G", "T").await, Some(0));
+}
+
+#[tokio::test]
+async fn a_new_group_is_told_the_offset_of_an_empty_queue() {
+    let server = Server::start(&["--topic", "T:1"]).await;
+    let member = server.wire("normal").await.join("new", "G", &[("T", "*")]).await;
+    let query = QueryOffsetRequest {
+        consumer_group: "G",
+        topic: "T",
+        queue_id: 0,
+        set_zero_if_not_found: None,
+    };
+    assert_eq!(member.ok(Request::of(query)).await.header::<OffsetReply>().unwrap().offset, 0);
+}
+
+#[tokio::test]
+async fn the_max_transfer_keys_limit_a_pull() {
+    for (setting, expected) in [
+        ("maxTransferCountOnMessageInMemory=32", 32),
+        ("maxTransferCountOnMessageInMemory=35", 35),
+        ("maxTransferBytesOnMessageInMemory=1", 1),
+    ] {
+        let server = Server::start(&["--topic", "T:1", "--set", setting]).await;
+        let wire = server.wire("normal").await;
+        for _ in 0..40 {
+            wire.send("T", "body", &[]).await;
+        }
+        let header = PullRequest { max_msg_nums: 64, ..Wire::pull_header("G", "T", 0) };
+        assert_eq!(bodies(&wire.ok(Request::of(header)).await).len(), expected, "{setting}");
+    }
 }

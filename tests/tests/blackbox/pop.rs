@@ -443,3 +443,17 @@ async fn a_recreated_topic_has_none_of_the_old_ones_retries() {
     wire.send("T", "new", &[]).await;
     expect(pop(&wire, header()).await, ["new"]);
 }
+
+#[tokio::test]
+async fn a_suspended_message_comes_back_without_a_counted_attempt() {
+    let server = Server::start(&["--topic", "T:1"]).await;
+    let wire = server.wire("normal").await;
+    send_all(&wire, &["a"], &[]).await;
+    let [mut got] = expect(pop(&wire, header()).await, ["a"]);
+    for (suspend, reconsume_times) in [(true, 0), (false, 1), (true, 1)] {
+        let fields = (ack_header(&got), ([("invisibleTime", 0)], [("suspend", suspend)]));
+        wire.ok(Request::new(RequestCode::CHANGE_MESSAGE_INVISIBLETIME).fields(fields)).await;
+        [got] = expect(pop(&wire, held()).await, ["a"]);
+        assert_eq!(got.reconsume_times, reconsume_times);
+    }
+}

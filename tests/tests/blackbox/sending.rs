@@ -156,3 +156,31 @@ async fn a_reply_message_goes_to_the_producer_that_waits() {
     assert_eq!(sent.status(), ResponseCode::SUCCESS);
     assert_contains(&reply_to("gone").await.remark, "\"gone\"");
 }
+
+#[tokio::test]
+async fn a_batch_may_forward_a_message_that_was_once_a_half_message() {
+    let server = Server::start(&["--topic", "T:1"]).await;
+    let wire = server.wire("normal").await;
+    let stale = properties(&[("TRAN_MSG", "true"), ("PGROUP", "origin")]);
+    let item = batch::Item { flag: 0, body: b"forwarded", properties: &stale };
+    let header = SendRequest { topic: "T", batch: true, ..SendRequest::default() };
+    wire.ok(Request::of(header).body(batch::join([item]).unwrap())).await;
+    assert_eq!(wire.dump("T").await, ["forwarded"]);
+}
+
+#[tokio::test]
+async fn a_key_query_lists_the_oldest_match_first() {
+    let server = Server::start(&["--topic", "T:1"]).await;
+    let wire = server.wire("normal").await;
+    for body in ["created", "paid", "shipped"] {
+        wire.send("T", body, &[("KEYS", "order")]).await;
+    }
+    let query = QueryMessageRequest {
+        topic: "T",
+        key: "order",
+        max_num: 8,
+        end_timestamp: i64::MAX,
+        ..Default::default()
+    };
+    assert_eq!(bodies(&wire.ok(Request::of(query)).await), ["created", "paid", "shipped"]);
+}

@@ -1,11 +1,14 @@
 //! Half messages, decisions and check-backs.
 
+use graymq_remoting::client::Client;
+use graymq_remoting::connection::Config;
 use graymq_remoting::messages::{
     CheckTransactionRequest, Decision, EndTransactionRequest, Heartbeat, ProducerData, SendReply,
+    SendRequest,
 };
-use graymq_remoting::{Command, Request, RequestCode, ResponseCode};
+use graymq_remoting::{Command, Language, Request, RequestCode, ResponseCode};
 
-use crate::support::{Server, Wire, bodies, record_position, until};
+use crate::support::{Server, Wire, bodies, properties, record_position, until};
 
 const HALF: [(&str, &str); 2] = [("TRAN_MSG", "true"), ("PGROUP", "Producers")];
 const EAGER: [&str; 6] =
@@ -115,4 +118,33 @@ async fn a_committed_message_has_the_properties_that_apache_gives_it() {
     let found = ["__transactionId__", "TRANSACTION_CHECK_TIMES", "REAL_TOPIC"]
         .map(|name| record.property(name));
     assert_eq!(found, [Some("id"), Some("1"), None]);
+}
+
+#[tokio::test]
+async fn a_go_producer_with_dots_in_its_group_commits_on_a_broker_with_an_ipv6_address() {
+    let server = Server::start(&["--topic", "T:1", "--set", "brokerIP1=::1"]).await;
+    let address =
+        format!("127.0.0.1:{}", server.address("normal", "broker").rsplit(':').next().unwrap());
+    let config = Config { language: Language::Go, ..Config::client() };
+    let (go, _) = Client::connect_with(address.clone(), config).await.unwrap();
+    let producer_group = "com.shop.Producers";
+    let properties = &properties(&[("TRAN_MSG", "true"), ("PGROUP", producer_group)]);
+    let header = SendRequest { producer_group, topic: "T", properties, ..SendRequest::default() };
+    let sent = go.start(Request::of(header).body("half")).unwrap().await.unwrap();
+    let SendReply { msg_id, queue_offset: half_offset, .. } = sent.header().unwrap();
+
+    // Go reads the position from where an IPv4 id has it.
+    let log_position = i64::from_str_radix(&msg_id[16..32], 16).unwrap();
+    assert_eq!(msg_id.len(), 32);
+    let decision = Decision::Commit;
+    let commit = EndTransactionRequest {
+        producer_group,
+        log_position,
+        half_offset,
+        decision,
+        ..Default::default()
+    };
+    let wire = Wire::connect(&address).await;
+    wire.ok(Request::of(commit)).await;
+    assert_eq!(wire.dump("T").await, ["half"]);
 }

@@ -3,17 +3,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::pop::refuse_retry_topic;
 use crate::admission::{Admission, Operation};
 use crate::config::RequestMode;
 use crate::core::topics::{TopicConfig, Topics};
 use crate::error::Error;
-use crate::group::{AssignmentRequest, BrokerQueue, Committer, LeaseId, ReadMode};
+use crate::group::{AssignmentRequest, BrokerQueue, Committer, LeaseId, ReadMode, Renewal};
 use crate::groups::{GroupHandle, Groups, Heartbeat, Membership, Requester, Unconfirmed};
 use crate::live_settings::LiveSettings;
-use crate::model::{QueueId, QueueKey, QueueOffset, Timestamp, TopicName};
+use crate::model::{QueueId, QueueKey, QueueOffset, TopicName};
 use crate::route::Permission;
 
 /// The most queues of one topic, on all brokers together, that are divided among members.
@@ -192,16 +191,15 @@ impl Consumers {
         })
     }
 
-    /// Hides a popped message for `invisible` from now. Its next receipt has the time `since`.
+    /// Changes how long a popped message stays invisible.
     pub fn renew_lease(
         &self,
         from: &PoppedFrom,
         lease: LeaseId,
-        since: Timestamp,
-        invisible: Duration,
+        renewal: Renewal,
     ) -> Result<Unconfirmed<()>, Error> {
         self.groups.update(&from.handle, |group, cx| {
-            group.renew(&from.queue, lease, since, invisible, cx);
+            group.renew(&from.queue, lease, renewal, cx);
             Ok(())
         })
     }

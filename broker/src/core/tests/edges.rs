@@ -1,9 +1,12 @@
 //! What the simulation does not come upon by chance.
 
+use std::time::Duration;
+
 use graymq_commitlog::Error as LogError;
 
 use super::machine::{DiskState, GROUP, Kind, Machine, SEGMENT_BYTES, TOPIC};
 use crate::admin::controls::advance_clock;
+use crate::admin::groups::diagnose;
 use crate::config::FlushDiskType;
 use crate::core::Decision;
 use crate::error::Error;
@@ -126,4 +129,43 @@ fn a_log_of_mostly_pending_messages_is_not_rewritten() {
     let before = machine.broker.messages.figures().positions;
     machine.broker.retention.apply().unwrap();
     assert_eq!(machine.broker.messages.figures().positions, before);
+}
+
+#[test]
+fn retention_counts_and_shows_exactly_what_each_group_had_not_consumed() {
+    let machine = Machine::new(FlushDiskType::Async);
+    let (slow, fast) = (machine.join(GROUP, Lane::NORMAL), machine.join("fast", Lane::NORMAL));
+    assert_eq!((slow.drain(), fast.drain()), (vec![], vec![]));
+    let mut sent = 1;
+    while machine.send(sent, Kind::Plain, Lane::NORMAL).unwrap().end.0 < 4 * SEGMENT_BYTES {
+        sent += 1;
+    }
+    assert_eq!(fast.drain().len(), sent);
+    assert_eq!(slow.consume(0, 3).unwrap().len(), 3);
+    machine.broker.retention.apply().unwrap();
+
+    let lost = sent - 3 - slow.drain().len();
+    assert!(lost > 0);
+    assert_eq!(machine.broker.retention.losses.total(), lost as u64);
+    let [finding] = diagnose(&machine.broker).try_into().unwrap();
+    assert_eq!(finding.group.as_str(), GROUP);
+    let problem = format!("retention has dropped {lost} unconsumed messages of topic {TOPIC}");
+    assert_eq!(finding.problem, problem);
+}
+
+#[test]
+fn the_flag_of_a_promoted_client_expires_only_when_the_client_is_gone() {
+    let machine = Machine::new(FlushDiskType::Async);
+    let policy = &machine.broker.policy;
+    let _member = machine.join(GROUP, Lane::gray());
+    let (group, now) = (GROUP.parse().unwrap(), machine.broker.clock.wall());
+    let month_ago = now - Duration::from_hours(30 * 24);
+    let member = format!("{GROUP}-gray");
+    for (client, at) in [(&*member, month_ago), ("long gone", month_ago), ("just gone", now)] {
+        policy.change(|policy| policy.promote(&group, &[client.parse().unwrap()], at)).unwrap();
+    }
+    policy.expire_promotions().unwrap();
+    let left: Vec<_> =
+        policy.current().flags().iter().map(|flag| flag.client.to_string()).collect();
+    assert_eq!(left, [&*member, "just gone"]);
 }

@@ -14,13 +14,13 @@ use crate::model::{ClientId, GroupName, Lane, TopicName};
 /// A backlog that nobody reads is counted only up to here, since its exact size matters little.
 const COUNT_LIMIT: usize = 100_000;
 
+/// A name server of an earlier release cannot read an answer with a kind that is not in this list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum FindingKind {
     InconsistentSubscription,
     DuplicateClientId,
     StrandedBacklog,
-    MixedMessageModel,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -146,7 +146,7 @@ fn mixed_message_model(view: View<'_>, lane: &Lane) -> Option<Finding> {
     let advice = "give every member of the group the same message model, or move these members to a group of their own";
     Some(Finding {
         clients,
-        ..finding(view, FindingKind::MixedMessageModel, lane, problem, advice)
+        ..finding(view, FindingKind::InconsistentSubscription, lane, problem, advice)
     })
 }
 

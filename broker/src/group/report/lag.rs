@@ -16,22 +16,25 @@ pub(crate) struct Lag {
     pub oldest: Option<LogPosition>,
 }
 
-pub(in crate::group) fn lags(view: View<'_>) -> Vec<Lag> {
+pub(in crate::group) fn lags(view: View<'_>, before: LogPosition) -> Vec<Lag> {
     let mut lags = Vec::new();
     if !view.is_broadcasting() {
         for lane in view.all_lanes() {
-            lags.extend(view.topics_of(lane).into_iter().map(|topic| lag(view, lane, topic)));
+            lags.extend(
+                view.topics_of(lane).into_iter().map(|topic| lag(view, lane, topic, before)),
+            );
         }
     }
     lags
 }
 
-fn lag(view: View<'_>, lane: &Lane, topic: &TopicName) -> Lag {
+fn lag(view: View<'_>, lane: &Lane, topic: &TopicName, before: LogPosition) -> Lag {
     let mut lag =
         Lag { lane: lane.clone(), topic: topic.clone(), lag: 0, in_flight: 0, oldest: None };
     for queue in view.cx.queues(topic) {
         let reached = view.routing.offsets.reached(lane, &queue);
-        for entry in view.unconsumed(lane, &queue, OPEN_END) {
+        let unconsumed = view.unconsumed(lane, &queue, OPEN_END);
+        for entry in unconsumed.take_while(|entry| entry.position < before) {
             lag.lag += 1;
             lag.in_flight += u64::from(Some(entry.offset) < reached);
             lag.oldest = Some(lag.oldest.unwrap_or(entry.position).min(entry.position));

@@ -185,7 +185,9 @@ impl World {
             Operation::Switch(on) => broker.change_policy(|policy| policy.switch(on)),
             Operation::Promote(promotion) => {
                 broker.change_policy(|policy| {
-                    policy.promote(&group_name(), &promotion.clients).unwrap()
+                    policy
+                        .promote(&group_name(), &promotion.clients, crate::model::Timestamp(0))
+                        .unwrap()
                 });
                 if broker.is_up() && broker.can_save() {
                     broker.decide(|group, cx| group.finish_promotion(&promotion, cx));

@@ -1,11 +1,12 @@
 //! The operating commands, on a whole cluster through its name server.
 
 use graymq_remoting::ResponseCode;
+use graymq_remoting::frame::MAX_FRAME_BYTES;
 use graymq_remoting::messages::SendReply;
 use serde_json::Value;
 
 use super::{broker, cluster, flagged, masters, name_server};
-use crate::support::{Member, Server, assert_contains, until};
+use crate::support::{Member, Server, Wire, assert_contains, until};
 
 async fn member(broker: &Server, lane: &str, client: &str) -> Member {
     broker.wire(lane).await.join(client, "G", &[("T", "*")]).await
@@ -210,4 +211,17 @@ async fn faults_the_clock_and_a_reset_reach_every_process() {
     assert_eq!([flagged(&name_server), flagged(&b)], [[""; 0]; 2]);
     wires[1].send("T", "afresh", &[]).await;
     assert_eq!(wires[1].dump("T").await, ["afresh"]);
+}
+
+#[tokio::test]
+async fn a_status_that_is_longer_than_a_frame_arrives_whole() {
+    let name_server = name_server(&[]).await;
+    let broker = broker("a", &[&name_server], &["--memory", "--topic", "T:1024"]).await;
+    let wire = broker.wire("normal").await;
+    for group in 0..300 {
+        wire.beat(&Wire::heartbeat("client", &format!("G{group}"), &[("T", "*")])).await;
+    }
+    let status = name_server.json(&["status"]);
+    assert!(status.to_string().len() > MAX_FRAME_BYTES, "{}", status.to_string().len());
+    assert_eq!(status["groups"].as_array().unwrap().len(), 300);
 }

@@ -59,6 +59,10 @@ const LOG_AGE: Metric = Metric::gauge(
     "rocketmq_storage_message_reserve_time_milliseconds",
     "The age of the oldest message kept",
 );
+const RETENTION_LOSSES: Metric = Metric::counter(
+    "graymq_retention_dropped_unconsumed_messages",
+    "Messages that retention dropped before a group had consumed them, once for each group",
+);
 
 pub(super) fn route(target: AdminTarget) -> MethodRouter {
     // A scrape counts every backlog and needs no token, so scrapes take turns.
@@ -96,6 +100,7 @@ fn scrape(broker: &Broker) -> String {
         (LOG_SIZE, log.positions.end.0 - log.positions.start.0),
         (UNFLUSHED, log.unflushed_bytes),
         (LOG_AGE, log_age.as_millis() as u64),
+        (RETENTION_LOSSES, broker.retention.losses.total()),
     ] {
         text.add(metric, &[], value);
     }

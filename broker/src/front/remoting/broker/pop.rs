@@ -21,7 +21,7 @@ use crate::core::{
 use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::{Failure, unsigned};
-use crate::group::{ConsumeFrom, LeaseId};
+use crate::group::{ConsumeFrom, LeaseId, Renewal};
 use crate::groups::Unconfirmed;
 use crate::model::{GroupName, QueueKey, QueueOffset, Timestamp, property};
 
@@ -149,7 +149,9 @@ pub(super) fn change_invisible_time(
     let hidden = invisible(header.invisible_time_millis)?;
     // As on Apache, the receipts of an ordered pop keep its time.
     let since = if receipt.revive_qid == ORDERED_REVIVE_QID { lease.since } else { now };
-    let renewed = cx.broker.consumers.renew_lease(&from, lease, since, hidden)?;
+    let suspend = request.fields.get("suspend").is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    let renewal = Renewal { since, invisible: hidden, suspended: suspend };
+    let renewed = cx.broker.consumers.renew_lease(&from, lease, renewal)?;
     let fields = ChangeInvisibleReply {
         pop_time: since.0,
         invisible_time_millis: (now + hidden).0.saturating_sub(since.0),

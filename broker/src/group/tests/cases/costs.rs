@@ -180,7 +180,9 @@ fn a_shortened_lease_is_retried_at_its_new_time() {
     world.run(1);
     let lease = receipts[0].lease;
     world.brokers[0].decide(|group, cx| {
-        group.renew(&orders().queue, lease, lease.since, Duration::from_secs(2), cx);
+        let invisible = Duration::from_secs(2);
+        let renewal = crate::group::Renewal { since: lease.since, invisible, suspended: false };
+        group.renew(&orders().queue, lease, renewal, cx);
     });
     world.run(1);
     assert!(world.brokers[0].pop(&popper).unwrap().is_empty());

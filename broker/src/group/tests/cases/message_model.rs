@@ -24,7 +24,7 @@ fn one_broadcasting_member_ends_no_claim_and_is_named() {
     }
     assert!(world.brokers[0].inspect(|group, cx| group.has_problem_to_watch(cx)));
     let [finding] = world.brokers[0].inspect(|group, cx| group.diagnose(cx)).try_into().unwrap();
-    assert_eq!(finding.kind, FindingKind::MixedMessageModel);
+    assert_eq!(finding.kind, FindingKind::InconsistentSubscription);
     assert_eq!(finding.clients, [broadcaster().id]);
 }
 
