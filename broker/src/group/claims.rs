@@ -23,7 +23,7 @@ pub(super) struct Claim {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct StoredTopic {
-    claims: BTreeMap<Lane, Claim>,
+    pub(super) claims: BTreeMap<Lane, Claim>,
     /// What normal last subscribed to. It is kept when normal has no members, so that a canary can
     /// still be compared with the old build after that has been stopped.
     normal_filter: Option<Filter>,

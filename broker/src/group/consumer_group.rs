@@ -152,7 +152,7 @@ impl Group {
         }
         self.routing.header.table().saved();
         self.routing.claims.table().saved();
-        self.routing.offsets.table().saved();
+        self.routing.offsets.saved();
         self.callers.table().saved();
     }
 
@@ -167,9 +167,8 @@ impl Group {
         }
         self.routing.header.undo_unsaved(cx.now.movable);
         self.routing.claims.undo_unsaved(cx.now);
-        self.routing.offsets.table().undo_unsaved();
+        self.routing.offsets.undo_unsaved();
         self.callers.table().undo_unsaved();
-        self.routing.offsets.recheck_gates();
         let unsaved: Vec<(SessionId, Member)> = self
             .members
             .iter()

@@ -51,8 +51,6 @@ mod routing;
 mod scan_cache;
 mod stored;
 mod table;
-#[cfg(test)]
-mod tests;
 mod view;
 
 pub(crate) use assignment::{AllocateStrategy, AssignmentRequest, BrokerQueue, ReadMode};

@@ -52,12 +52,19 @@ impl Progress {
 pub(super) struct Offsets {
     queues: Table<QueueKey, QueueOffsets>,
     progress: Rows<QueueKey, BTreeMap<Lane, Progress>>,
+    /// How far normal had been sent on each queue whose reset may still be undone.
+    sent_before_reset: BTreeMap<QueueKey, QueueOffset>,
     scans: ScanCache,
 }
 
 impl Offsets {
     pub fn new(rows: Rows<QueueKey, QueueOffsets>) -> Offsets {
-        Offsets { queues: Table::new(rows), progress: Rows::default(), scans: ScanCache::default() }
+        Offsets {
+            queues: Table::new(rows),
+            progress: Rows::default(),
+            sent_before_reset: BTreeMap::new(),
+            scans: ScanCache::default(),
+        }
     }
 
     pub fn table(&mut self) -> &mut Table<QueueKey, QueueOffsets> {
@@ -66,6 +73,22 @@ impl Offsets {
 
     pub fn rows(&self) -> Rows<QueueKey, QueueOffsets> {
         self.queues.rows()
+    }
+
+    /// Notes that all changes which have been taken are on disk.
+    pub fn saved(&mut self) {
+        self.queues.saved();
+        self.sent_before_reset.retain(|queue, _| self.queues.can_undo(queue));
+    }
+
+    /// Takes back the unsaved changes. Every orderly lane must check again whether it may start.
+    pub fn undo_unsaved(&mut self) {
+        self.queues.undo_unsaved();
+        for (queue, sent) in std::mem::take(&mut self.sent_before_reset) {
+            let progress = self.progress_mut(&Lane::NORMAL, &queue);
+            progress.sent = progress.sent.max(Some(sent));
+        }
+        self.recheck_gates();
     }
 
     pub fn scans(&self) -> &ScanCache {
@@ -183,7 +206,7 @@ impl Offsets {
     }
 
     /// Makes every orderly lane check again whether it may start.
-    pub fn recheck_gates(&mut self) {
+    fn recheck_gates(&mut self) {
         for lanes in Arc::make_mut(&mut self.progress).values_mut() {
             for progress in Arc::make_mut(lanes).values_mut() {
                 progress.gate = Gate::Unchecked;
@@ -231,6 +254,10 @@ impl Offsets {
     /// Moves every lane to `offset`. `offline` says that a tool's commit is the cause.
     pub fn reset(&mut self, queue: &QueueKey, offset: QueueOffset, offline: bool) {
         self.queues.change(queue, Save::Now).reset(offset, offline);
+        if let Some(sent) = self.sent(&Lane::NORMAL, queue) {
+            let before = self.sent_before_reset.entry(queue.clone()).or_default();
+            *before = sent.max(*before);
+        }
         Arc::make_mut(&mut self.progress).remove(queue);
     }
 

@@ -12,7 +12,11 @@ use super::claims::StoredTopic;
 use super::header::StoredHeader;
 use super::queue_offsets::QueueOffsets;
 use super::table::Rows;
+#[cfg(test)]
+use crate::filter::Filter;
 use crate::model::{ClientId, QueueId, QueueKey, TopicName};
+#[cfg(test)]
+use crate::model::{Lane, QueueOffset};
 
 /// The new value of one row. `None` deletes the row.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +55,28 @@ impl StoredGroup {
         changes.extend(owned(self.queues).map(|(key, row)| StoredChange::Queue(key, Some(row))));
         changes.extend(owned(self.clients).map(|(key, row)| StoredChange::Client(key, Some(row))));
         changes
+    }
+}
+
+/// What the simulation asks of the rows.
+#[cfg(test)]
+impl StoredGroup {
+    pub fn committed(&self, lane: &Lane, queue: &QueueKey) -> Option<QueueOffset> {
+        self.queues.get(queue)?.cursor(lane)?.committed
+    }
+
+    pub fn was_read_by_normal(&self, queue: &QueueKey) -> bool {
+        self.queues.get(queue).is_some_and(|row| row.was_read_by_normal())
+    }
+
+    pub fn remembers(&self, client: &ClientId) -> bool {
+        self.clients.contains_key(client)
+    }
+
+    /// The lanes that claim `topic`, each with its filter.
+    pub fn claims_on(&self, topic: &str) -> Vec<(&Lane, Option<&Filter>)> {
+        let Some(row) = self.topics.get(topic) else { return Vec::new() };
+        row.claims.iter().map(|(lane, claim)| (lane, claim.filter.as_ref())).collect()
     }
 }
 

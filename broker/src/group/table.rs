@@ -122,6 +122,11 @@ impl<K: Ord + Clone, V: Clone> Table<K, V> {
         self.undo_taken.clear();
     }
 
+    /// Whether the row has a [`Save::Now`] change that is not known to be saved.
+    pub fn can_undo(&self, key: &K) -> bool {
+        self.undo_untaken.contains_key(key) || self.undo_taken.contains_key(key)
+    }
+
     /// Puts each row back as it was before its first unsaved [`Save::Now`] change.
     pub fn undo_unsaved(&mut self) {
         let mut old_values = mem::take(&mut self.undo_untaken);

@@ -22,9 +22,16 @@ pub(super) fn advance(
     cx: &Context<'_>,
 ) -> Result<(), Error> {
     let mut spent = 0;
+    let mut closed_on = None;
     for merge in group.merges(cx) {
+        // If the closing cannot be saved, its queue's row is put back as it was. That would forget
+        // any later copies there, so those wait for the save.
+        if closed_on.as_ref() == Some(&merge.queue) {
+            continue;
+        }
         while spent < BUDGET {
             let MergeStep::Copy { messages, read_until } = group.merge_step(&merge, cx) else {
+                closed_on = Some(merge.queue);
                 spent += 1;
                 break;
             };

@@ -20,6 +20,8 @@ mod rows;
 mod saver;
 mod sessions;
 mod table;
+#[cfg(test)]
+mod tests;
 mod unconfirmed;
 
 pub(crate) use background::start_workers;

@@ -16,7 +16,7 @@ use crate::group::Group;
 use crate::storage::{Change, Metadata, MetadataError, Table, VersionedPolicy};
 use crate::sys::blocking;
 
-const POLICY_KEY: &str = "gray_policy";
+pub(super) const POLICY_KEY: &str = "gray_policy";
 const VERSION_KEY: &str = "gray_policy_version";
 const LANES_OFF: &str = "lanes are off, by grayEnable=false or --apache-defaults";
 /// Longer than a client takes to reconnect.

@@ -26,7 +26,7 @@ pub fn topic(name: &str) -> TopicName {
 /// Every queue of `topic` on every broker.
 pub fn places(brokers: &[Broker], topic: &TopicName) -> Vec<Place> {
     let on = |(broker, host): (usize, &Broker)| {
-        let ids = 0..host.log.queue_count(topic);
+        let ids = 0..host.log().queue_count(topic);
         ids.map(move |id| Place { broker, queue: QueueKey::new(topic, id) })
     };
     brokers.iter().enumerate().flat_map(on).collect()
@@ -59,7 +59,7 @@ pub struct World {
 impl World {
     /// `brokers` brokers, each with `queues` queues of orders.
     pub fn new(brokers: usize, queues: u32) -> World {
-        let journal = Journal::default();
+        let journal = Journal::new();
         let mut world = World {
             brokers: (0..brokers).map(|index| Broker::new(index, journal.clone())).collect(),
             journal,
@@ -75,7 +75,7 @@ impl World {
 
     pub fn add_queue(&mut self, name: &str) {
         self.journal.note(format_args!("{name} gets a queue"));
-        self.brokers.iter_mut().for_each(|broker| broker.add_queue(&topic(name)));
+        self.brokers.iter().for_each(|broker| broker.log().add_queue(&topic(name)));
     }
 
     pub fn places(&self) -> Vec<Place> {
@@ -133,15 +133,20 @@ impl World {
     /// given those offsets next, with or without lanes.
     pub fn cut_power(&mut self, broker: usize, kept: usize) {
         self.brokers[broker].kill();
-        self.journal.record(Fact::LostInPowerCut(self.brokers[broker].log.cut_tail(kept)));
+        self.journal.record(Fact::LostInPowerCut(self.brokers[broker].log().cut_tail(kept)));
         while let Some(id) = self.clients.keys().next().cloned() {
             self.crash(&id);
         }
     }
 
     pub fn reset(&mut self, place: &Place, offset: QueueOffset) {
-        self.journal.record(Fact::Reset { place: place.clone(), offset });
-        self.brokers[place.broker].decide(|group, _| group.reset(&place.queue, offset));
+        let reset = self.brokers[place.broker].command(|group, _| {
+            group.reset(&place.queue, offset);
+            Ok(())
+        });
+        if reset.is_ok() {
+            self.journal.record(Fact::Reset { place: place.clone(), offset });
+        }
     }
 
     pub fn plan_promotion(
@@ -189,8 +194,8 @@ impl World {
                         .promote(&group_name(), &promotion.clients, crate::model::Timestamp(0))
                         .unwrap()
                 });
-                if broker.is_up() && broker.can_save() {
-                    broker.decide(|group, cx| group.finish_promotion(&promotion, cx));
+                if broker.is_up() {
+                    _ = broker.command(|group, cx| Ok(group.finish_promotion(&promotion, cx)));
                 }
             }
             Operation::Rollback(lane) if broker.is_up() => {
@@ -214,7 +219,7 @@ impl World {
             self.journal.advance();
             self.catch_up();
             self.cut_off.retain(|_, until| *until > self.journal.now());
-            self.brokers.iter_mut().for_each(Broker::tick);
+            self.brokers.iter_mut().for_each(Broker::pass_second);
             for (id, client) in &mut self.clients {
                 if !self.cut_off.contains_key(id) {
                     client.act(&mut self.brokers);

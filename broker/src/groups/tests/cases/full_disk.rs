@@ -7,7 +7,7 @@ fn a_canary_that_cannot_be_saved_does_not_stop_normal_and_joins_later() {
     let by_heartbeat = Profile { gray_flag: Some(gray()), ..Profile::new("new") };
     for canary in [Profile::canary("new"), by_heartbeat] {
         let mut world = world_of([Profile::new("old")]);
-        world.brokers[0].disk_is_full = true;
+        world.brokers[0].fill_disk();
         world.join(canary);
         let meanwhile = [world.send(2, &NORMAL), world.send(2, &gray())].concat();
         world.run(40);
@@ -28,13 +28,13 @@ fn a_canary_that_cannot_be_saved_does_not_stop_normal_and_joins_later() {
 fn a_lapse_that_cannot_be_saved_waits_for_the_disk() {
     let mut world = release();
     world.crash("new");
-    world.brokers[0].disk_is_full = true;
+    world.brokers[0].fill_disk();
     let marked = world.send(2, &gray());
     world.run(GRACE + 5);
     let unmarked = world.send(2, &NORMAL);
     world.run(5);
     assert!(world.has_claim(ORDERS));
-    assert!(matches!(world.roll_back(), Err(GroupError::CannotSave)));
+    assert!(matches!(world.roll_back(), Err(Error::Group(GroupError::CannotSave))));
     assert_eq!(world.consumed_by("old"), unmarked);
 
     world.brokers[0].free_disk();
@@ -45,7 +45,7 @@ fn a_lapse_that_cannot_be_saved_waits_for_the_disk() {
 #[test]
 fn a_strict_lane_gets_its_claim_when_saving_works_again() {
     let mut world = world_of([Profile::new("old")]);
-    world.brokers[0].disk_is_full = true;
+    world.brokers[0].fill_disk();
     world.operate(Operation::Strict(gray(), true));
     let unmarked = world.send(2, &NORMAL);
     world.run(5);
@@ -71,4 +71,36 @@ fn the_offsets_of_a_deleted_topic_are_never_put_back() {
         group.saved();
         assert!(group.undo_unsaved_claims(cx));
     });
+}
+
+#[test]
+fn a_closing_that_cannot_be_saved_repeats_no_copy_of_another_lane() {
+    let blue: Lane = "blue".parse().unwrap();
+    let mut world = release();
+    world.join(Profile { port: blue.clone(), ..Profile::new("other") });
+    world.crash("new");
+    world.crash("other");
+    let backlog = [world.send(2, &blue), world.send(2, &gray())].concat();
+    world.roll_back().unwrap();
+    world.brokers[0].roll_back(&blue).unwrap();
+    world.brokers[0].fill_disk();
+    world.run(2);
+
+    world.brokers[0].free_disk();
+    world.run(5);
+    assert_eq!(world.consumed_by("old"), backlog);
+}
+
+#[test]
+fn a_reset_that_cannot_be_saved_does_not_make_a_later_split_repeat_messages() {
+    let mut world = world_of([Profile::new("old")]);
+    world.stall("old", true);
+    world.send(3, &gray());
+    world.run(2);
+    world.brokers[0].fill_disk();
+    world.reset(&orders(), QueueOffset(0));
+
+    world.brokers[0].free_disk();
+    world.join(Profile::canary("new"));
+    assert_eq!(world.offset_of(&gray()), Some(3));
 }

@@ -1,10 +1,11 @@
-//! A seeded simulation of one consumer group: the real [`Group`](super::Group), with everything
-//! around it modelled.
+//! A seeded simulation of one consumer group: the real [`Groups`](super::Groups) with its sessions,
+//! policy, saves, deadlines and merges. Storage, threads and clients are modelled.
 //!
 //! | part | job |
 //! | --- | --- |
 //! | `log` | queues in memory, with a tail that a power cut can take |
-//! | `broker` | the group's owner: effects, held pulls, merges, saving and restarts |
+//! | `disk` | metadata in memory, which can run out of room |
+//! | `broker` | the real parts put together, with connections, held pulls, kills and starts |
 //! | `client` | consumers that behave as Apache's Java and Go libraries do; in every fourth seed they pop |
 //! | `world` | brokers, clients and the clock, and what can happen to them |
 //! | `journal` | what did happen, which is also the trace of a failure |
@@ -17,6 +18,7 @@
 mod broker;
 mod cases;
 mod client;
+mod disk;
 mod journal;
 mod log;
 mod promises;
@@ -40,6 +42,14 @@ fn seeds() -> Range<u64> {
     match text.split_once("..") {
         Some((first, end)) => number(first)..number(end),
         None => number(&text)..number(&text) + 1,
+    }
+}
+
+#[test]
+fn the_same_seed_gives_the_same_run() {
+    for seed in 0..16 {
+        let trace = || workload::run(seed).journal.trace();
+        assert!(trace() == trace(), "seed {seed} gives two different runs");
     }
 }
 

@@ -4,6 +4,7 @@ mod claims;
 mod costs;
 mod full_disk;
 mod lane_changes;
+mod late_saves;
 mod merges;
 mod message_model;
 mod operations;
@@ -18,6 +19,7 @@ use super::client::{Library, Profile};
 use super::journal::{Fact, Place};
 use super::log::MessageId;
 use super::world::{COMMON_TAG, ORDERS, Operation, World, topic};
+use crate::error::Error;
 use crate::group::{GroupError, Pull, RollbackReport};
 use crate::model::{Lane, QueueId, QueueKey, QueueOffset};
 
@@ -83,6 +85,15 @@ impl World {
         self.journal.facts().iter().filter_map(theirs).collect()
     }
 
+    /// Every message that a merge has copied, as often as it has.
+    fn copied(&self) -> Vec<MessageId> {
+        let copied = |(_, fact): &(_, Fact)| match fact {
+            Fact::Copied { id, .. } => Some(*id),
+            _ => None,
+        };
+        self.journal.facts().iter().filter_map(copied).collect()
+    }
+
     fn offset_of(&self, lane: &Lane) -> Option<u64> {
         self.brokers[0].stored_offset(lane, &orders().queue).map(|offset| offset.0)
     }
@@ -104,7 +115,7 @@ impl World {
         self.operate(Operation::Promote(self.plan_promotion(&gray(), None, true).unwrap()));
     }
 
-    fn roll_back(&mut self) -> Result<RollbackReport, GroupError> {
+    fn roll_back(&mut self) -> Result<RollbackReport, Error> {
         self.brokers[0].roll_back(&gray())
     }
 

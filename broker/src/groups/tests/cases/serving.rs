@@ -59,7 +59,7 @@ fn every_mark_lands_in_a_gray_queue_and_a_rollback_drains_those() {
 
 #[test]
 fn each_lane_has_its_own_list_and_an_outsider_sees_a_group_of_canaries() {
-    let list = |id: &str| MemberList::Clients(vec![id.parse().unwrap()]);
+    let list = |id: &str| Some(MemberList::Clients(vec![id.parse().unwrap()]));
     let mut world = release();
     assert_eq!(world.brokers[0].member_list(&Profile::canary("new")), list("new"));
     assert_eq!(world.brokers[0].member_list(&Profile::new("agent")), list("old"));

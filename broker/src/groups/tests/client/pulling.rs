@@ -2,8 +2,8 @@
 
 use super::{Client, Library};
 use crate::group::Pull;
-use crate::group::tests::broker::{Answer, Broker, PullRequest};
-use crate::group::tests::journal::{Fact, Place, Second};
+use crate::groups::tests::broker::{Answer, Broker, PullRequest};
+use crate::groups::tests::journal::{Fact, Place, Second};
 use crate::model::QueueOffset;
 
 const PULL_TIMEOUT: Second = 30;

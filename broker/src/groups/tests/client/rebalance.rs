@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 
 use super::{Client, Library, RENEW_LOCKS_EVERY, Reader, is_due};
-use crate::group::tests::broker::Broker;
-use crate::group::tests::journal::{Place, Second};
-use crate::group::tests::world::places;
 use crate::group::{ConsumeFrom, Log, MemberList};
+use crate::groups::tests::broker::Broker;
+use crate::groups::tests::journal::{Place, Second};
+use crate::groups::tests::world::places;
 use crate::model::TopicName;
 
 /// How long Java 4.9 puts an unlock off if it has messages cached.
@@ -40,10 +40,11 @@ impl Client {
             return Some(all);
         }
         let broker = &mut brokers[self.rng.usize(..brokers.len())];
-        let mut clients = match broker.is_up().then(|| broker.member_list(&self.profile))? {
-            MemberList::Suspended => return Some(Vec::new()),
-            MemberList::Clients(clients) => clients,
-        };
+        let mut clients =
+            match broker.is_up().then(|| broker.member_list(&self.profile)).flatten()? {
+                MemberList::Suspended => return Some(Vec::new()),
+                MemberList::Clients(clients) => clients,
+            };
         if clients.is_empty() && self.profile.library != Library::Go {
             return None;
         }
@@ -62,8 +63,8 @@ impl Client {
         {
             return;
         }
-        let (stored, offset_of) = broker.offset(&self.profile, &place.queue);
-        let bounds = broker.log.bounds(&place.queue);
+        let Some((stored, offset_of)) = broker.offset(&self.profile, &place.queue) else { return };
+        let bounds = broker.log().bounds(&place.queue);
         let starts_last = self.profile.consume_from == ConsumeFrom::Last && bounds.start.0 > 0;
         let next = stored.unwrap_or(if starts_last { bounds.end } else { bounds.start });
         self.journal

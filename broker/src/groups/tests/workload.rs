@@ -29,7 +29,7 @@ const ROUTINE: [(usize, Event); 5] = [
 ];
 
 /// Each seed leaves half of these out, since one accident tends to hide the effects of another.
-const OCCASIONAL: [(usize, Event); 17] = [
+const OCCASIONAL: [(usize, Event); 18] = [
     (3, |release| release.with_client(World::leave)),
     (3, |release| release.with_client(World::crash)),
     (1, |release| release.with_client(World::vanish)),
@@ -47,6 +47,7 @@ const OCCASIONAL: [(usize, Event); 17] = [
     (1, Release::cut_power),
     (3, Release::disturb_merge),
     (3, Release::fill_or_free_disk),
+    (6, Release::delay_saves),
 ];
 
 struct Release {
@@ -112,7 +113,7 @@ impl Release {
 
     fn any_offset(&mut self) -> Option<(Place, QueueOffset)> {
         let place = self.any_place()?;
-        let bounds = self.world.brokers[place.broker].log.bounds(&place.queue);
+        let bounds = self.world.brokers[place.broker].log().bounds(&place.queue);
         Some((place, QueueOffset(self.rng.u64(bounds.start.0..=bounds.end.0))))
     }
 
@@ -193,7 +194,9 @@ impl Release {
     fn promote(&mut self) {
         let lane = self.gray_lane();
         let client = self.any_client().filter(|_| self.rng.bool());
-        if let Ok(promotion) = self.world.plan_promotion(&lane, client.as_ref(), true) {
+        if self.world.brokers[0].is_up()
+            && let Ok(promotion) = self.world.plan_promotion(&lane, client.as_ref(), true)
+        {
             self.operate(Operation::Promote(promotion));
         }
     }
@@ -214,9 +217,7 @@ impl Release {
     }
 
     fn reset(&mut self) {
-        if let Some((place, offset)) = self.any_offset()
-            && self.world.brokers[place.broker].can_save()
-        {
+        if let Some((place, offset)) = self.any_offset() {
             self.world.reset(&place, offset);
         }
     }
@@ -224,7 +225,9 @@ impl Release {
     fn add_queue(&mut self) {
         if self.world.places().len() < MAX_QUEUES {
             self.world.add_queue(ORDERS);
-            self.world.brokers.iter_mut().for_each(Broker::tick);
+            for broker in self.world.brokers.iter_mut().filter(|broker| broker.is_up()) {
+                broker.run_round();
+            }
         }
     }
 
@@ -264,13 +267,18 @@ impl Release {
     }
 
     fn fill_or_free_disk(&mut self) {
-        let index = self.rng.usize(..self.world.brokers.len());
-        let broker = &mut self.world.brokers[index];
+        let Some(Place { broker, .. }) = self.any_place() else { return };
+        let broker = &mut self.world.brokers[broker];
         if broker.can_save() {
-            broker.disk_is_full = true;
+            broker.fill_disk();
         } else {
             broker.free_disk();
         }
+    }
+
+    fn delay_saves(&mut self) {
+        let Some(Place { broker, .. }) = self.any_place() else { return };
+        self.world.brokers[broker].delay_saves(self.rng.u32(1..=20));
     }
 
     /// Ends the accidents, does the least that an operator must, and tells whether all arrived.
@@ -279,6 +287,7 @@ impl Release {
         for broker in &mut self.world.brokers {
             broker.mishap = None;
             broker.start();
+            broker.delay_saves(0);
             broker.free_disk();
         }
         self.world.clients.values_mut().for_each(|client| client.stalled = false);
@@ -301,7 +310,7 @@ impl Release {
         self.world.run(150);
         self.world.journal.record(Fact::Replay);
         for place in self.world.places() {
-            let start = self.world.brokers[place.broker].log.bounds(&place.queue).start;
+            let start = self.world.brokers[place.broker].log().bounds(&place.queue).start;
             self.world.reset(&place, start);
         }
         self.wait_for_everything();

@@ -4,11 +4,12 @@ use graymq_commitlog::Entry;
 
 use super::*;
 use crate::group::{DeliveryReport, Log, Reason};
+use crate::groups::MessageLog;
 
 impl World {
     fn entry(&self, offset: u64) -> Entry {
         let offsets = QueueOffset(offset)..QueueOffset(offset + 1);
-        self.brokers[0].log.entries(&orders().queue, offsets).next().unwrap()
+        self.brokers[0].log().entries(&orders().queue, offsets).next().unwrap()
     }
 
     fn explain(&self, offset: u64, copy: Option<u64>) -> DeliveryReport {
@@ -16,7 +17,7 @@ impl World {
         let copy = copy.map(|offset| self.entry(offset));
         let broker = &self.brokers[0];
         let queue = orders().queue;
-        let mark = &broker.log.read(&entry).mark;
+        let mark = &broker.log().read(&entry).mark;
         broker.inspect(|group, cx| group.explain(&queue, &entry, mark, copy.as_ref(), cx))
     }
 
@@ -64,7 +65,10 @@ fn another_groups_copy_goes_to_no_lane() {
     let mut world = release();
     world.send(1, &gray());
     let original = world.entry(0);
-    world.brokers[0].log.append_copy(&orders().queue, &original, &"Audit".parse().unwrap());
+    world.brokers[0]
+        .log()
+        .append_copy(&orders().queue, &original, &"Audit".parse().unwrap())
+        .unwrap();
     let DeliveryReport { lane, reason, .. } = world.explain(1, None);
     assert_eq!((lane, reason), (None, Reason::OthersCopy));
 }

@@ -1,7 +1,7 @@
 //! A lane ends, and normal takes over what it has left.
 
 use super::*;
-use crate::group::tests::broker::Mishap;
+use crate::groups::tests::broker::Mishap;
 
 /// A release whose canary has died, and `count` messages that it never saw.
 fn abandoned(count: usize) -> (World, Vec<MessageId>) {
@@ -53,23 +53,28 @@ fn a_dead_canarys_backlog_reaches_normal_in_order_and_other_groups_once() {
 }
 
 #[test]
-fn a_kill_at_any_step_of_a_merge_loses_nothing() {
-    for (seconds_in, after) in (0..3).flat_map(|seconds| (0..5).map(move |after| (seconds, after)))
+fn a_kill_at_any_step_of_a_merge_loses_nothing_and_copies_nothing_twice() {
+    for (failed_rounds, after) in (0..3).flat_map(|rounds| (0..5).map(move |after| (rounds, after)))
     {
         for canary_returns in [false, true] {
             let (mut world, _) = abandoned(4);
             world.roll_back().unwrap();
-            for second in 0..4 {
-                world.brokers[0].mishap = (second == seconds_in).then_some(Mishap::Kill { after });
+            for _ in 0..failed_rounds {
+                world.brokers[0].mishap = Some(Mishap::FullDisk { after: 1 });
                 world.run(1);
-                world.brokers[0].start();
                 world.send(2, &gray());
-                if canary_returns && second == seconds_in {
-                    world.join(Profile::canary("newer"));
-                }
+            }
+            world.brokers[0].mishap = Some(Mishap::Kill { after });
+            world.run(1);
+            assert!(!world.brokers[0].is_up());
+            world.brokers[0].start();
+            world.send(2, &gray());
+            if canary_returns {
+                world.join(Profile::canary("newer"));
             }
             world.run(10);
             world.check();
+            assert!(world.copied().is_sorted_by(|a, b| a < b), "{:?}", world.copied());
         }
     }
 }
@@ -97,16 +102,15 @@ fn a_backlog_too_large_for_one_step_is_copied_once() {
 
 #[test]
 fn marks_that_arrive_as_the_range_closes_reach_normal_once() {
-    for seconds_in in 0..2 {
-        let (mut world, backlog) = abandoned(1);
+    for backlog in 0..2 {
+        let (mut world, _) = abandoned(backlog);
         world.roll_back().unwrap();
-        world.run(seconds_in);
         world.brokers[0].mishap = Some(Mishap::Arrival);
         world.run(1);
-        let after = world.send(1, &gray());
+        let last = world.send(1, &gray())[0];
         world.run(5);
-        assert_eq!(world.consumed_by("old"), (backlog[0]..=after[0]).collect::<Vec<_>>());
-        assert_eq!(world.consumed_by("old").len(), 3);
+        assert_eq!(world.consumed_by("old"), (1..=last).collect::<Vec<_>>());
+        assert_eq!(world.consumed_by("old").len(), backlog + 2);
     }
 }
 

@@ -190,7 +190,7 @@ fn a_heartbeat_that_changes_the_lane_of_a_connection_in_use_suspends_it() {
     assert_eq!(world.pull_once(&early, 0), None);
     world.brokers[0].heartbeat(&early);
     assert_eq!(world.answer_for(&early), Some(Answer::Refused));
-    assert_eq!(world.brokers[0].member_list(&early), crate::group::MemberList::Suspended);
+    assert_eq!(world.brokers[0].member_list(&early), Some(crate::group::MemberList::Suspended));
 }
 
 #[test]

@@ -4,11 +4,11 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use crate::filter::Filter;
-use crate::group::tests::world::{ORDERS, topic};
 use crate::group::{
     Capabilities, ClientLibrary, ConsumeFrom, ConsumeType, Consumer, Subscription,
     SubscriptionTable,
 };
+use crate::groups::tests::world::{ORDERS, topic};
 use crate::model::{ClientId, Lane};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

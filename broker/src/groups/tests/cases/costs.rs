@@ -3,24 +3,25 @@
 use std::time::Duration;
 
 use super::*;
-use crate::group::{Deadline, FindingKind, Save, StoredChange};
+use crate::group::{Deadline, FindingKind, StoredChange};
 
 impl World {
     fn deadline(&self) -> Deadline {
         self.brokers[0].inspect(|group, cx| group.next_deadline(cx))
     }
 
-    /// Whether the latest call to the group asked for a save, a tick or a diagnosis.
-    fn last_call_made_work(&self) -> bool {
-        let effects = &self.brokers[0].effects;
-        effects.save != Save::No
-            || effects.deadline != Deadline::default()
-            || effects.members_changed
+    /// Whether `request` leaves a save to be done, or brings the next tick forward.
+    fn makes_work(&mut self, request: impl FnOnce(&mut World)) -> bool {
+        self.brokers[0].decide(|_, _| ());
+        self.brokers[0].run_round();
+        let next_tick = self.brokers[0].next_tick();
+        request(self);
+        self.brokers[0].has_unsaved_changes() || self.brokers[0].next_tick() != next_tick
     }
 
     /// How many index entries have been looked at since the last call.
     fn scanned(&self) -> u64 {
-        self.brokers[0].log.scanned.take()
+        self.brokers[0].log().take_scanned()
     }
 
     fn lag_of(&self, lane: &Lane) -> u64 {
@@ -38,13 +39,19 @@ fn a_repeated_heartbeat_or_pull_makes_no_work() {
     world.send(2, &gray());
     world.run(40);
     for profile in &profiles {
-        world.brokers[0].heartbeat(profile);
-        assert!(!world.last_call_made_work(), "the heartbeat of {}", profile.id);
+        assert!(
+            !world.makes_work(|world| world.brokers[0].heartbeat(profile)),
+            "the heartbeat of {}",
+            profile.id
+        );
     }
     for profile in &profiles[..2] {
         assert!(matches!(world.pull_once(profile, 0), Some(Answer::Found { .. })));
-        world.brokers[0].pull(&Rc::new(profile.clone()), request(profile, 0));
-        assert!(!world.last_call_made_work(), "the pull of {}", profile.id);
+        assert!(
+            !world.makes_work(|world| _ = world.pull_once(profile, 0)),
+            "the pull of {}",
+            profile.id
+        );
     }
 }
 
@@ -55,15 +62,10 @@ fn a_pop_reports_the_end_of_its_lease_and_an_empty_one_makes_no_work() {
     world.send(1, &NORMAL);
     assert_eq!(world.brokers[0].pop(&popper).unwrap().len(), 1);
     let lease_ends = world.brokers[0].inspect(|_, cx| cx.now.movable + INVISIBLE);
-    assert_eq!(
-        world.brokers[0].effects.deadline,
-        Deadline { steady: None, movable: Some(lease_ends) }
-    );
+    assert_eq!(world.brokers[0].next_tick().movable, Some(lease_ends));
 
-    world.brokers[0].heartbeat(&popper);
-    assert!(!world.last_call_made_work());
-    assert!(world.brokers[0].pop(&popper).unwrap().is_empty());
-    assert!(!world.last_call_made_work());
+    assert!(!world.makes_work(|world| world.brokers[0].heartbeat(&popper)));
+    assert!(!world.makes_work(|world| assert!(world.brokers[0].pop(&popper).unwrap().is_empty())));
 }
 
 #[test]
@@ -73,8 +75,9 @@ fn a_commit_changes_one_row_and_asks_for_no_tick() {
     world.join(Profile::canary("new"));
     world.run(14);
     let queue = place(ORDERS, 5).queue;
+    let next_tick = world.brokers[0].next_tick();
     world.brokers[0].commit(&Profile::new("old"), &queue, QueueOffset(1), &NORMAL);
-    assert_eq!(world.brokers[0].effects.deadline, Deadline::default());
+    assert_eq!(world.brokers[0].next_tick(), next_tick);
     let changes = world.brokers[0].inspect(|group, _| group.clone().take_changes());
     assert!(matches!(&changes[..], [StoredChange::Queue(changed, Some(_))] if *changed == queue));
 }

@@ -3,11 +3,13 @@
 use std::cell::{Cell, Ref, RefCell};
 use std::fmt::{self, Write};
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::client::Profile;
 use super::log::{Message, MessageId};
+use crate::clock::ManualTime;
 use crate::filter::Filter;
-use crate::model::{ClientId, Lane, QueueKey, QueueOffset};
+use crate::model::{ClientId, Lane, QueueKey, QueueOffset, Timestamp};
 
 /// Whole seconds since the simulation began.
 pub type Second = u32;
@@ -25,7 +27,7 @@ pub enum Fact {
     Note(String),
     Joined(Rc<Profile>),
     Flagged(ClientId),
-    /// `claimed` says that the message's lane had a subscriber on that broker.
+    /// `claimed` says that the message's lane had a subscriber on that broker, which was saved.
     Accepted {
         place: Place,
         offset: QueueOffset,
@@ -93,20 +95,36 @@ pub enum Fact {
 }
 
 /// A handle that brokers and clients share.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Journal {
+    time: ManualTime,
     now: Rc<Cell<Second>>,
     last_message: Rc<Cell<MessageId>>,
     facts: Rc<RefCell<Vec<(Second, Fact)>>>,
 }
 
 impl Journal {
+    pub fn new() -> Journal {
+        Journal {
+            time: ManualTime::starting_at(Timestamp(1_700_000_000_000)),
+            now: Rc::default(),
+            last_message: Rc::default(),
+            facts: Rc::default(),
+        }
+    }
+
+    /// The source for the brokers' clocks.
+    pub fn time(&self) -> ManualTime {
+        self.time.clone()
+    }
+
     pub fn now(&self) -> Second {
         self.now.get()
     }
 
     pub fn advance(&self) {
         self.now.set(self.now() + 1);
+        self.time.pass(Duration::from_secs(1));
     }
 
     pub fn next_message_id(&self) -> MessageId {

@@ -1,8 +1,8 @@
 //! Popping from every broker, and acknowledging message by message.
 
 use super::Client;
-use crate::group::tests::broker::Broker;
-use crate::group::tests::journal::Fact;
+use crate::groups::tests::broker::Broker;
+use crate::groups::tests::journal::Fact;
 
 /// It stops popping while it has this many unacknowledged messages.
 const UNACKED_LIMIT: usize = 8;

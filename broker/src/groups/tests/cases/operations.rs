@@ -42,12 +42,12 @@ fn a_promotion_waits_only_for_the_lag_that_it_found() {
 #[test]
 fn a_rollback_is_refused_for_a_lane_that_is_unknown_attended_or_strict() {
     let mut world = world_of([Profile::new("old")]);
-    assert!(matches!(world.roll_back(), Err(GroupError::UnknownLane { .. })));
+    assert!(matches!(world.roll_back(), Err(Error::Group(GroupError::UnknownLane { .. }))));
     world.join(Profile::canary("new"));
-    assert!(matches!(world.roll_back(), Err(GroupError::HasMembers { .. })));
+    assert!(matches!(world.roll_back(), Err(Error::Group(GroupError::HasMembers { .. }))));
     world.leave("new");
     world.operate(Operation::Strict(gray(), true));
-    assert!(matches!(world.roll_back(), Err(GroupError::Strict { .. })));
+    assert!(matches!(world.roll_back(), Err(Error::Group(GroupError::Strict { .. }))));
     assert!(world.has_claim(ORDERS));
 }
 
