@@ -28,6 +28,10 @@ pub(crate) struct NewMessage {
     pub tag: Option<String>,
     pub keys: Vec<String>,
     pub lane: Option<Lane>,
+    /// No rule, property or gray queue marks it. It is left out when false, because a broker of an
+    /// earlier release refuses it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unmarked: bool,
     pub queue: Option<QueueId>,
     pub properties: BTreeMap<String, String>,
 }
@@ -55,7 +59,14 @@ impl Task for Publish {
     type Output = Published;
 
     async fn on_broker(self, broker: &Broker) -> Result<Published> {
-        let NewMessage { body, body_base64, tag, keys, lane, queue, properties } = self.message;
+        let NewMessage { body, body_base64, tag, keys, lane, unmarked, queue, properties } =
+            self.message;
+        let lane = lane.unwrap_or_default();
+        if unmarked && !lane.is_normal() {
+            return Err(
+                Error::Invalid(format!("an unmarked message cannot have the lane {lane}")).into()
+            );
+        }
         let body = match (body, body_base64) {
             (Some(text), None) => text.into_bytes(),
             (None, Some(encoded)) => STANDARD
@@ -63,8 +74,7 @@ impl Task for Publish {
                 .map_err(|cause| Error::Invalid(format!("body_base64 is not Base64: {cause}")))?,
             _ => return Err(Error::invalid("give either body or body_base64").into()),
         };
-        let message =
-            Publication { body, tag, keys, lane: lane.unwrap_or_default(), queue, properties };
+        let message = Publication { body, tag, keys, lane, unmarked, queue, properties };
         Ok(publish(broker, &self.topic, &message).await?)
     }
 }

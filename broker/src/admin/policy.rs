@@ -26,7 +26,7 @@ impl ClusterTask for ShowPolicy {
 /// Answers with the whole policy.
 pub(crate) enum ChangePolicy {
     Flag(Flag),
-    Unflag { clients: ClientPattern, group: Option<GroupName> },
+    Unflag { clients: ClientPattern, group: Option<GroupName>, exact: bool },
     Strict { group: GroupName, lane: Lane, on: bool },
     Rule { topic: TopicName, lane: Lane, rule: Option<TopicRule> },
     Switch { on: bool },
@@ -36,8 +36,13 @@ impl ChangePolicy {
     fn apply(&self, policy: &mut Policy) -> std::result::Result<(), PolicyError> {
         match self {
             ChangePolicy::Flag(flag) => policy.set_flag(flag.clone()),
-            ChangePolicy::Unflag { clients, group } => {
-                match policy.remove_flags(clients, group.as_ref()) {
+            ChangePolicy::Unflag { clients, group, exact } => {
+                let removed = if *exact {
+                    policy.remove_exact_flag(clients, group.as_ref())
+                } else {
+                    policy.remove_flags(clients, group.as_ref())
+                };
+                match removed {
                     0 => Err(PolicyError::NoSuchFlag(clients.to_string())),
                     _ => Ok(()),
                 }

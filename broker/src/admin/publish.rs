@@ -20,6 +20,8 @@ pub(crate) struct Publication {
     pub keys: Vec<String>,
     /// The lane of the producer that it is to come from.
     pub lane: Lane,
+    /// No rule, property or gray queue may mark it.
+    pub unmarked: bool,
     /// Each queue in turn, if absent.
     pub queue: Option<QueueId>,
     pub properties: BTreeMap<String, String>,
@@ -85,7 +87,7 @@ pub(crate) async fn publish(
         store_host: broker.advertiser.store_host(LocalEndpoint::At(host)),
         reconsume_times: 0,
         max_reconsume_times: None,
-        payload: Payload::One(sent),
+        payload: Payload::One(SentMessage { unmarked: message.unmarked, ..sent }),
     };
     let sender = Sender::Operator { lane: message.lane.clone(), address: SocketAddr::new(host, 0) };
     let stored = broker.sends.send(&sender, &request)?;

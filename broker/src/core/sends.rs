@@ -385,6 +385,8 @@ impl SendContext<'_> {
 
     fn mark_and_queue(&self, sent: &SentMessage<'_>) -> (Option<Mark>, QueueId) {
         match &self.marker {
+            Some(marker) if sent.unmarked => (None, marker.gray_queues.for_unmarked(self.queue)),
+            None if sent.unmarked => (None, self.queue),
             // A retry keeps the mark that it was first given, whoever sends it back.
             marker if self.topic.name.is_retry() => {
                 let own_flag = sent.gray_flag.filter(|_| marker.is_some());

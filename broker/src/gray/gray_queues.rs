@@ -41,7 +41,7 @@ impl GrayQueues {
     }
 
     /// Where an unmarked message that was aimed at `queue` goes: the nearest normal queue.
-    pub(super) fn for_unmarked(self, queue: QueueId) -> QueueId {
+    pub fn for_unmarked(self, queue: QueueId) -> QueueId {
         match self.size {
             0 => queue,
             size => queue.clamp(size / 2, self.queues - 1 - size.div_ceil(2)),

@@ -226,6 +226,17 @@ impl Policy {
         })
     }
 
+    /// Removes the flag that was stored with this same text and group, and counts it.
+    pub fn remove_exact_flag(
+        &mut self,
+        client: &ClientPattern,
+        group: Option<&GroupName>,
+    ) -> usize {
+        let before = self.flags.len();
+        self.flags.retain(|flag| flag.client != *client || flag.group.as_ref() != group);
+        before - self.flags.len()
+    }
+
     pub fn set_strict(
         &mut self,
         group: &GroupName,

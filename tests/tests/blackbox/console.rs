@@ -1,5 +1,5 @@
-//! The console's files, and the list of timers that it shows. A browser tests the pages themselves,
-//! in `tests/interop/console`.
+//! The console's files, and the parts of the API that only it uses. A browser tests the pages
+//! themselves, in `tests/interop/console`.
 
 use std::fs;
 
@@ -8,6 +8,14 @@ use serde_json::{Value, json};
 use crate::support::{Server, assert_contains};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../broker/console");
+
+/// Makes a request that must succeed.
+fn call(server: &Server, method: &str, path: &str, body: &str) -> Value {
+    let headers = [("Content-Type", "application/json")];
+    let (status, answer) = server.http(method, &format!("/api/v1{path}"), &headers, body);
+    assert_eq!(status, 200, "{answer}");
+    serde_json::from_str(&answer).unwrap()
+}
 
 #[tokio::test]
 async fn every_file_is_served_without_the_token_under_a_strict_policy() {
@@ -38,12 +46,7 @@ async fn every_file_is_served_without_the_token_under_a_strict_policy() {
 #[tokio::test]
 async fn timers_are_listed_soonest_first_until_they_are_delivered() {
     let server = Server::start(&[]).await;
-    let call = |method, path: &str, body: &str| -> Value {
-        let headers = [("Content-Type", "application/json")];
-        let (status, answer) = server.http(method, &format!("/api/v1{path}"), &headers, body);
-        assert_eq!(status, 200, "{answer}");
-        serde_json::from_str(&answer).unwrap()
-    };
+    let call = |method, path, body: &str| call(&server, method, path, body);
     let send = |message: Value| call("POST", "/topics/Orders/messages", &message.to_string());
     let late = send(json!({"body": "in two hours", "properties": {"DELAY": "18"}}));
     let soon =
@@ -62,4 +65,50 @@ async fn timers_are_listed_soonest_first_until_they_are_delivered() {
     assert_eq!(listed["pending"], 1);
     assert_eq!(listed["timers"][0]["id"], late["id"]);
     assert!((1..=3_600_000).contains(&listed["timers"][0]["due_in_millis"].as_u64().unwrap()));
+}
+
+#[tokio::test]
+async fn the_exact_form_removes_one_flag_or_none() {
+    let server = Server::start(&[]).await;
+    let flag = |client, group: Option<&str>| json!({"client": client, "group": group, "lane": "a"});
+    let others = [flag("canary", None), flag("canary", Some("G")), flag("*can*", Some("G"))];
+    for flag in others.iter().chain([&flag("*can*", None)]) {
+        call(&server, "PUT", "/flags", &flag.to_string());
+    }
+    let path = "/flags?client=*can*&exact=true";
+    assert_eq!(call(&server, "DELETE", path, "")["flags"], json!(others));
+    assert_eq!(server.http("DELETE", &format!("/api/v1{path}"), &[], "").0, 409);
+    let left = call(&server, "DELETE", &format!("{path}&group=G"), "");
+    assert_eq!(left["flags"], json!(others[..2]));
+}
+
+#[tokio::test]
+async fn nothing_marks_a_message_that_is_sent_unmarked() {
+    let server = Server::start(&["--topic", "Ruled", "--topic", "Plain", "--group", "G"]).await;
+    call(&server, "PUT", "/topics/Ruled/rules/gray", r#"{"percent": 100}"#);
+    let gray_queue = r#"{"queues": 2, "gray_queues": 1, "gray_routing": "client"}"#;
+    call(&server, "PUT", "/topics/Queued", gray_queue);
+    let flagged = json!({"body": "m", "properties": {"grayFlag": "true"}});
+    for (topic, mut message) in [
+        ("Ruled", json!({"body": "m"})),
+        ("Queued", json!({"body": "m", "queue": 1})),
+        ("Plain", flagged.clone()),
+        ("%25RETRY%25G", flagged),
+    ] {
+        let path = format!("/topics/{topic}/messages");
+        for (unmarked, lane) in [(false, json!("gray")), (true, Value::Null)] {
+            message["unmarked"] = json!(unmarked);
+            call(&server, "POST", &path, &message.to_string());
+            let page = call(&server, "GET", &format!("{path}?newest_first=true"), "");
+            assert_eq!(page["messages"][0]["body"], "m");
+            assert_eq!(page["messages"][0]["mark"]["lane"], lane, "{topic} {message}");
+        }
+    }
+    let in_normal_queue = call(&server, "GET", "/topics/Queued/messages?queue=0", "");
+    assert_eq!(in_normal_queue["messages"].as_array().unwrap().len(), 1);
+
+    let both = r#"{"body": "m", "unmarked": true, "lane": "gray"}"#;
+    let (status, answer) = server.http("POST", "/api/v1/topics/Plain/messages", &[], both);
+    assert_eq!(status, 400);
+    assert_contains(&answer, "cannot have the lane gray");
 }

@@ -44,6 +44,8 @@ pub(crate) struct SentMessage<'a> {
     pub id: Option<&'a str>,
     /// The lane that the message itself asks for.
     pub gray_flag: Option<&'a str>,
+    /// No rule, property or gray queue may mark it.
+    pub unmarked: bool,
     pub delivery: Delivery<'a>,
     /// Whether `properties` may hold some of [`BROKER_PROPERTIES`].
     pub has_broker_properties: bool,

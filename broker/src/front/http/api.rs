@@ -73,6 +73,9 @@ pub(crate) enum Marks {
 pub(crate) struct FlagQuery {
     pub client: ClientPattern,
     pub group: Option<GroupName>,
+    /// Only the flag that was stored with this same `client` and `group`.
+    #[serde(default)]
+    pub exact: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -48,9 +48,9 @@ pub(super) async fn put_flag(operator: State, Body(flag): Body<Flag>) -> Outcome
 
 pub(super) async fn delete_flags(
     operator: State,
-    Query(api::FlagQuery { client, group }): Query<api::FlagQuery>,
+    Query(api::FlagQuery { client, group, exact }): Query<api::FlagQuery>,
 ) -> Outcome<api::Policy> {
-    change(operator, ChangePolicy::Unflag { clients: client, group }).await
+    change(operator, ChangePolicy::Unflag { clients: client, group, exact }).await
 }
 
 pub(super) async fn put_strict(

@@ -54,6 +54,7 @@ impl Send {
             tag,
             keys,
             lane,
+            unmarked: false,
             queue,
             properties: properties.into_iter().collect(),
         };
