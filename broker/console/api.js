@@ -1,6 +1,8 @@
 // Calls the HTTP API, with the token that this tab was given.
 
 const TOKEN_KEY = "graymq-token";
+/** How long an answer may take. A name server needs 10 s to give up on a broker. */
+const ANSWER_SECONDS = 30;
 
 /** The server's refusal, whose message is its cause. */
 export class Refusal extends Error {
@@ -47,17 +49,30 @@ export function queryOf(values) {
  * @param {string} method
  * @param {string} path
  * @param {object} [body]
- * @param {AbortSignal} [signal]
+ * @param {{ signal?: AbortSignal, waitSeconds?: number }} [options] `waitSeconds` is how long the
+ *   request asks the server to wait.
  * @returns {Promise<T>}
  */
-export async function call(method, path, body, signal) {
+export async function call(method, path, body, { signal, waitSeconds = 0 } = {}) {
   const headers = new Headers({ "Content-Type": "application/json" });
   if (hasToken()) headers.set("Authorization", `Bearer ${sessionStorage.getItem(TOKEN_KEY)}`);
-  const request = { method, headers, body: body && JSON.stringify(body), signal };
-  const response = await fetch(`api/v1${path}`, request).catch((cause) => {
-    throw new Error("graymq does not answer; check that it is running", { cause });
-  });
-  if (response.ok) return response.json();
+  const seconds = ANSWER_SECONDS + waitSeconds;
+  const timeout = AbortSignal.timeout(seconds * 1000);
+  /** @param {unknown} cause */
+  const noAnswer = (cause) => {
+    const problem = timeout.aborted
+      ? `graymq did not answer within ${seconds} s`
+      : "graymq does not answer; check that it is running";
+    const doubt = method === "GET" ? "" : ". The change may still have been made";
+    throw new Error(problem + doubt, { cause });
+  };
+  const response = await fetch(`api/v1${path}`, {
+    method,
+    headers,
+    body: body && JSON.stringify(body),
+    signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
+  }).catch(noAnswer);
+  if (response.ok) return response.json().catch(noAnswer);
   // A proxy's refusal need not be JSON.
   const { error } = await response.json().catch(() => ({}));
   throw new Refusal(response.status, error ?? `the server answered ${response.status}`);

@@ -1,14 +1,15 @@
 // The page of messages that groups gave up on, from which they can be sent again.
 
-import { call, route } from "./api.js";
+import { call, find, route } from "./api.js";
 import { browse } from "./browse.js";
 import { confirm } from "./dialog.js";
-import { DEAD_LETTER_PREFIX, NORMAL, RETRY_PREFIX } from "./names.js";
+import { element } from "./dom.js";
+import { DEAD_LETTER_PREFIX, RETRY_PREFIX, TOPIC_NAME } from "./names.js";
 import { button, empty, heading, select } from "./parts.js";
+import { dateTime } from "./words.js";
 
-/** What a message's first journey left on it. Sent again, these would delay, park or bury it. */
-const TRAVEL_PROPERTIES = new Set([
-  "UNIQ_KEY",
+/** What earlier deliveries left on a message. On a copy, these would delay or misdirect it. */
+const DELIVERY_PROPERTIES = new Set([
   "DELAY",
   "REAL_TOPIC",
   "REAL_QID",
@@ -44,11 +45,13 @@ export async function deadLettersPage({ topics: all }, query) {
     topics,
     readers: (topic) => [groupOf(topic)],
     whenEmpty: () => none,
-    action: (topic, message) =>
+    action: async (topic, message) => [
       button("Resend", () => resend(groupOf(topic), message), {
         style: "quiet",
         subject: message.id,
       }),
+      await resentNote(groupOf(topic), message),
+    ],
   });
   return [head, list];
 }
@@ -59,44 +62,91 @@ function groupOf(deadLetterTopic) {
 }
 
 /**
- * @param {string} group
- * @param {Message} message
+ * The id of a dead letter's copies. It is made from the dead letter's offset id, so that any tab
+ * can find them later. The prefix keeps it from being read as an offset id.
+ * @param {Message} deadLetter
  */
-function resend(group, { body, body_base64, compression, mark, properties }) {
+function copyId({ offset_id }) {
+  return `FF${offset_id}`;
+}
+
+/**
+ * The copies of a dead letter that were sent to a topic, without their retries.
+ * @param {string} topic
+ * @param {Message} deadLetter
+ */
+async function copiesIn(topic, deadLetter) {
+  /** @type {MessagePage | undefined} */
+  const found = await find(route`/topics/${topic}/messages?id=${copyId(deadLetter)}`);
+  return found?.messages.filter((message) => message.reconsume_times === 0) ?? [];
+}
+
+/**
+ * Where a dead letter can be resent, each with who gets it there.
+ * @param {string} group
+ * @param {Message} deadLetter
+ */
+function targetsOf(group, { properties }) {
   const firstTopic = properties.RETRY_TOPIC;
   /** @type {[string, string][]} */
   const targets = [[RETRY_PREFIX + group, `Only group ${group}, through its retry topic`]];
-  if (firstTopic) targets.push([firstTopic, `Every group that reads ${firstTopic}`]);
+  if (firstTopic && TOPIC_NAME.test(firstTopic))
+    targets.push([firstTopic, `Every group that reads ${firstTopic}`]);
+  return targets;
+}
+
+/**
+ * @param {string} group
+ * @param {Message} deadLetter
+ */
+async function resentNote(group, deadLetter) {
+  const lines = [];
+  for (const [topic] of targetsOf(group, deadLetter)) {
+    for (const { store_time } of await copiesIn(topic, deadLetter))
+      lines.push(`To ${topic} at ${dateTime(store_time)}`);
+  }
+  const text = lines.length > 1 ? `Resent ${lines.length} times` : "Resent";
+  return lines.length > 0 && element("mark", { title: lines.join("\n") }, text);
+}
+
+/**
+ * @param {string} group
+ * @param {Message} deadLetter
+ */
+function resend(group, deadLetter) {
+  const { body, body_base64, compression, mark, properties } = deadLetter;
   confirm({
     title: "Resend the dead letter",
-    text: "A copy is sent under a new id, with the same body, tag, keys, properties and lane. The dead letter stays. Orderly, POP and Lite consumers need it sent to its first topic.",
-    fields: select("Send to", "topic", targets),
+    text: [
+      "A copy is sent under a new id, with the same body, tag, keys and properties. ",
+      mark ? `It is marked ${mark.lane} again.` : "It stays unmarked, whatever the topic's rules.",
+      " The dead letter stays. Orderly, POP and Lite consumers need it sent to its first topic.",
+    ],
+    fields: select("Send to", "topic", targetsOf(group, deadLetter)),
     verb: "Resend",
     async run({ topic = "" }) {
       if (compression)
         throw new Error(
           `its body is compressed with ${compression}, so only a client can resend it`,
         );
-      // A retry topic takes the mark from the properties, and any other from the sender's lane.
       // A client gives a retried message the topic that RETRY_TOPIC names.
+      const isRetry = topic !== properties.RETRY_TOPIC;
       const kept = Object.entries(properties).filter(
         ([name, value]) =>
-          value && !TRAVEL_PROPERTIES.has(name) && (name !== "RETRY_TOPIC" || topic !== firstTopic),
+          value && !DELIVERY_PROPERTIES.has(name) && (name !== "RETRY_TOPIC" || isRetry),
       );
+      const id = copyId(deadLetter);
       const copy = {
         body,
         body_base64,
-        lane: mark?.lane ?? NORMAL,
-        properties: Object.fromEntries(kept),
+        // A retry topic takes the mark from the properties, and any other from the sender's lane.
+        ...(mark ? { lane: mark.lane } : { unmarked: true }),
+        properties: { ...Object.fromEntries(kept), UNIQ_KEY: id },
       };
-      /** @type {{ id: string }} */
-      const { id } = await call("POST", route`/topics/${topic}/messages`, copy);
-      /** @type {MessagePage} */
-      const buried = await call(
-        "GET",
-        route`/topics/${DEAD_LETTER_PREFIX + group}/messages?id=${id}`,
-      );
-      if (buried.messages.length > 0)
+      const deadBefore = await copiesIn(DEAD_LETTER_PREFIX + group, deadLetter);
+      await call("POST", route`/topics/${topic}/messages`, copy);
+      const deadAfter = await copiesIn(DEAD_LETTER_PREFIX + group, deadLetter);
+      if (deadAfter.length > deadBefore.length)
         throw new Error(
           "the copy is a dead letter again, as an orderly group takes no retries; send it to its first topic",
         );

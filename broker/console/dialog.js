@@ -11,6 +11,11 @@ export const events = new EventTarget();
 
 /** @type {number | undefined} */
 let outcomeTimer;
+/** @type {Snapshot | undefined} */
+let lastRead;
+events.addEventListener("read", (event) => {
+  lastRead = /** @type {CustomEvent<Snapshot>} */ (event).detail;
+});
 
 /**
  * Opens a modal dialog. The browser keeps the focus inside it, and gives it back afterwards.
@@ -35,6 +40,8 @@ export function show(title, content) {
  * @property {(snapshot: Snapshot) => Child} [watch] What to show live, meanwhile.
  * @property {string} verb
  * @property {"primary" | "danger"} [style]
+ * @property {(fields: Record<string, string>) => boolean} [canCancel] Whether aborting the request
+ *   stops the change. If not, the dialog offers no Cancel while it works.
  * @property {(fields: Record<string, string>, signal: AbortSignal) => Promise<string>} run Makes
  *   the change and says what came of it. The signal fires if the dialog is closed first.
  */
@@ -43,44 +50,53 @@ export function show(title, content) {
  * Asks before making a change. A refusal leaves the dialog open, with its cause.
  * @param {Change} change
  */
-export function confirm({ title, text, fields, watch, verb, style = "primary", run }) {
+export function confirm({ title, text, fields, watch, verb, style = "primary", canCancel, run }) {
   const closing = new AbortController();
   const watched = plain("div.watched");
   const refusal = element("p.refusal", { role: "alert" });
+  const cancel = button("Cancel", () => dialog.close());
   const submit = element(`button.${style}`, { type: "submit" }, verb);
+
+  /** @param {boolean} offered */
+  function offerCancel(offered) {
+    cancel.toggleAttribute("hidden", !offered);
+    dialog.setAttribute("closedby", offered ? "closerequest" : "none");
+    // For browsers that do not know `closedby`.
+    dialog.oncancel = () => offered;
+  }
 
   /** @param {Record<string, string>} values */
   async function attempt(values) {
     // `disabled` would drop the focus.
     if (submit.ariaDisabled) return;
+    const isCancellable = canCancel?.(values) ?? false;
+    offerCancel(isCancellable);
     submit.ariaDisabled = "true";
     submit.textContent = "Working…";
     refusal.textContent = "";
     try {
-      announce(await run(values, closing.signal));
+      announce(await run(values, isCancellable ? closing.signal : new AbortController().signal));
       dialog.close();
     } catch (error) {
-      patch(refusal, withCommands(sentence(error)));
+      if (dialog.open) patch(refusal, withCommands(sentence(error)));
+      else if (isCancellable) announce(`${title}: cancelled, unless it had just finished.`);
+      else announce(`${title} failed. ${sentence(error)}`);
     }
+    offerCancel(true);
     submit.ariaDisabled = null;
     submit.textContent = verb;
     events.dispatchEvent(new Event("changed"));
   }
 
-  const actions = plain(
-    "div.actions",
-    button("Cancel", () => dialog.close()),
-    submit,
-  );
+  const actions = plain("div.actions", cancel, submit);
   const dialog = show(
     title,
     form("form.stack", attempt, plain("p.muted", text), watched, fields, refusal, actions),
   );
   dialog.addEventListener("close", () => closing.abort());
   if (watch) {
-    /** @param {Event} event */
-    const redraw = (event) =>
-      patch(watched, watch(/** @type {CustomEvent<Snapshot>} */ (event).detail));
+    const redraw = () => patch(watched, lastRead && watch(lastRead));
+    redraw();
     events.addEventListener("read", redraw, { signal: closing.signal });
   }
 }

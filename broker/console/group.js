@@ -59,7 +59,7 @@ function subscriptions({ lanes }) {
   if (topics.length === 0)
     return empty("Nobody subscribes", "Each lane's table appears when its first member connects.");
   const rows = topics.map((topic) =>
-    row(topic, topic, ...lanes.map((lane) => subscription(lane, topic))),
+    row(topic, plain("span.name", topic), ...lanes.map((lane) => subscription(lane, topic))),
   );
   return table(["Topic", ...lanes.map(({ lane }) => laneName(lane))], rows);
 }

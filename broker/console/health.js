@@ -6,14 +6,17 @@ import { withCommands } from "./parts.js";
 import { historyOf } from "./readings.js";
 import { count, sentence, waitText } from "./words.js";
 
-/** A backlog that has not shrunk in this many readings is worth a look. */
-const STALLED_READINGS = 15;
+/** Clients commit every 5 s, so the lag rises and falls within this many readings. */
+const COMMIT_READINGS = 5;
+/** How many readings show which way the lag goes, and whether messages still fail. */
+const TREND_READINGS = 2 * COMMIT_READINGS;
 
 /** From the most pressing to the least, which is the order that groups are listed in. */
-export const LEVELS = /** @type {const} */ (["bad", "warn", "good", "idle"]);
+export const LEVELS = /** @type {const} */ (["bad", "warn", "unknown", "good", "idle"]);
 const LABELS = {
   bad: "Needs attention",
   warn: "Worth a look",
+  unknown: "No verdict yet",
   good: "Canary is healthy",
   idle: "No canary",
 };
@@ -26,7 +29,8 @@ const LABELS = {
  * @param {Snapshot} snapshot
  * @returns {Health}
  */
-export function healthOf(group, { findings, unreachable }) {
+export function healthOf(group, { findings, unreachable, isOutdated }) {
+  if (isOutdated) return { level: "unknown", concerns: [] };
   /** @type {Concern[]} */
   const concerns = findings
     .filter((finding) => finding.group === group.group)
@@ -44,7 +48,19 @@ export function healthOf(group, { findings, unreachable }) {
       advice: "It cannot be promoted or rolled back until every broker answers.",
     });
   }
-  return { level: concerns[0]?.level ?? (canaries.length > 0 ? "good" : "idle"), concerns };
+  if (concerns[0]) return { level: concerns[0].level, concerns };
+  if (canaries.length === 0) return { level: "idle", concerns };
+  const isTooEarly = canaries.some((lane) => needsMoreReadings(historyOf(group, lane)));
+  return { level: isTooEarly ? "unknown" : "good", concerns };
+}
+
+/**
+ * Whether the lane has had lag or failures, and it is too early to say if they grow.
+ * @param {import("./readings.js").History} history
+ */
+function needsMoreReadings({ lags, retries, deadLetters }) {
+  const figures = [...lags, ...retries, ...deadLetters];
+  return lags.length < TREND_READINGS && figures.some((figure) => figure > 0);
 }
 
 /**
@@ -62,15 +78,27 @@ function warnings(group, lane) {
     warn(wait ? `waits for ${waitText(wait)}` : "has no member", "Start the canary, or roll back.");
     return found;
   }
+  const { lags, retries, deadLetters } = historyOf(group, lane);
   if (wait) {
     warn(`waits for ${waitText(wait)}`, "Its messages are kept meanwhile.");
-  } else if (isStalled(historyOf(group, lane).owed)) {
+  } else if (isStalled(lags) || hasGrown(lags)) {
     warn("is not catching up", "Check the canary's log, or roll back.");
   }
   if (lane.waiting_retries > 0) {
     warn(
       `has ${count(lane.waiting_retries, "failed message")} waiting for a retry`,
       "Check the canary's log before promoting.",
+    );
+  } else if (rise(retries.slice(-TREND_READINGS)) > 0) {
+    warn(
+      "has just failed messages, which were retried",
+      "Check the canary's log before promoting.",
+    );
+  }
+  if (rise(deadLetters) > 0) {
+    warn(
+      `has just sent ${count(rise(deadLetters), "message")} to the dead letter queue`,
+      "Check the canary's log, or roll back.",
     );
   }
   if (lane.differences.length > 0) {
@@ -82,12 +110,27 @@ function warnings(group, lane) {
   return found;
 }
 
-/** @param {number[]} history */
-function isStalled(history) {
-  const recent = history.slice(-STALLED_READINGS);
-  return (
-    recent.length === STALLED_READINGS && recent.every((owed, i) => owed >= (recent[i - 1] ?? 1))
-  );
+/** @param {number[]} lags */
+function isStalled(lags) {
+  const recent = lags.slice(-TREND_READINGS);
+  return recent.length === TREND_READINGS && recent.every((lag, i) => lag >= (recent[i - 1] ?? 1));
+}
+
+/**
+ * Whether the lag, even just after a commit, is above all readings of an earlier commit interval.
+ * @param {number[]} lags
+ */
+function hasGrown(lags) {
+  const lowest = Math.min(...lags.slice(-COMMIT_READINGS));
+  for (let start = 0; start + TREND_READINGS <= lags.length; start++) {
+    if (Math.max(...lags.slice(start, start + COMMIT_READINGS)) < lowest) return true;
+  }
+  return false;
+}
+
+/** @param {number[]} totals */
+function rise(totals) {
+  return (totals.at(-1) ?? 0) - (totals[0] ?? 0);
 }
 
 /** @param {Health} health */

@@ -13,6 +13,8 @@ import { timersPage } from "./timers.js";
 import { sentence } from "./words.js";
 
 const REFRESH_MILLIS = 1000;
+/** When a reading takes this long, the page says that it is out of date. */
+const SLOW_MILLIS = 3000;
 
 /** @typedef {{ draw: Page | AsyncPage, tab: string, live: boolean }} Route */
 
@@ -35,21 +37,35 @@ let timer;
 let isStale = true;
 /** @type {string | undefined} The address whose page is on the screen. */
 let shownAddress;
+/** @type {Snapshot | undefined} */
+let lastSnapshot;
+
+/** The page that the address names. */
+function wanted() {
+  const [name = "", query] = location.hash.split("?");
+  return { name, query: new URLSearchParams(query), ...(ROUTES.get(name) ?? OVERVIEW) };
+}
 
 async function refresh() {
   const turn = ++latest;
   clearTimeout(timer);
-  const [name = "", query] = location.hash.split("?");
-  const { draw, tab, live } = ROUTES.get(name) ?? OVERVIEW;
+  const { name, query, draw, tab, live } = wanted();
   for (const anchor of document.querySelectorAll("nav a")) {
     anchor.ariaCurrent = anchor.getAttribute("href") === tab ? "page" : null;
   }
+  const slow = setTimeout(
+    () => turn === latest && showOutdated("The server is slow to answer."),
+    SLOW_MILLIS,
+  );
   try {
     const snapshot = await read();
-    const content = (live || isStale) && (await draw(snapshot, new URLSearchParams(query)));
+    const content = (live || isStale) && (await draw(snapshot, query));
     if (turn !== latest) return;
     if (content) show(name, content);
+    // A form must show what the address says, and not what was typed for another address.
+    if (shownAddress !== location.hash) main.querySelector("form")?.reset();
     shownAddress = location.hash;
+    lastSnapshot = snapshot;
     isStale = false;
     events.dispatchEvent(new CustomEvent("read", { detail: snapshot }));
     const { unreachable } = snapshot;
@@ -61,7 +77,7 @@ async function refresh() {
     if (turn !== latest) return;
     if (error instanceof Refusal && error.status === 401) return askForToken();
     if (shownAddress === location.hash) {
-      warn(`${sentence(error)} This page is out of date, and keeps trying.`);
+      showOutdated(sentence(error));
     } else {
       warn(false);
       show("waiting", [
@@ -70,8 +86,24 @@ async function refresh() {
       ]);
       shownAddress = undefined;
     }
+  } finally {
+    clearTimeout(slow);
   }
   if (!document.hidden) timer = setTimeout(refresh, REFRESH_MILLIS);
+}
+
+/**
+ * Says that the page is out of date, and takes back the verdicts that it shows.
+ * @param {string} cause
+ */
+async function showOutdated(cause) {
+  warn(`${cause} This page is out of date, and keeps trying.`);
+  if (!lastSnapshot) return;
+  const snapshot = { ...lastSnapshot, isOutdated: true };
+  events.dispatchEvent(new CustomEvent("read", { detail: snapshot }));
+  const { name, query, draw, tab } = wanted();
+  // Only these pages have verdicts, and they are drawn without a request.
+  if (tab === "#groups") show(name, await draw(snapshot, query));
 }
 
 function redraw() {

@@ -81,7 +81,8 @@ async function explain(group, id) {
     /** @type {{ records: Explanation[] } | undefined} */
     const found = await find(route`/groups/${group}/messages/${id}`);
     if (!found) return plain("p.muted", `${group} has no record of it.`);
-    return found.records.map(({ queue, delivery }) => {
+    return found.records.map((record, i) => {
+      const { queue, delivery } = record;
       const { lane, reason } = delivery;
       return plain(
         "p",
@@ -89,7 +90,7 @@ async function explain(group, id) {
         ` sends it from ${queue.topic} to `,
         lane ? laneName(lane) : "no lane",
         `, as ${reasonText(reason)}. `,
-        lane && fateText(delivery),
+        lane && fateText(record, found.records[i + 1]),
       );
     });
   } catch (error) {

@@ -6,6 +6,7 @@ import { confirm } from "./dialog.js";
 import { element, plain } from "./dom.js";
 import { NORMAL } from "./names.js";
 import { address, button, empty, heading, input } from "./parts.js";
+import { duration } from "./words.js";
 
 /** @type {AsyncPage} */
 export async function messagesPage({ topics: all, groups }, query) {
@@ -51,19 +52,44 @@ function sendMessage(topic) {
         input("Keys", "keys"),
         input("Sender's lane", "lane", { value: NORMAL, required: true }),
       ),
+      plain(
+        "label",
+        "Properties, one NAME=value on each line",
+        element("textarea", { name: "properties", rows: 2, spellcheck: "false" }),
+      ),
+      input("Delay in seconds", "delay", { type: "number", min: 0 }),
     ],
     verb: "Send",
-    async run({ topic = "", body, tag = "", keys = "", lane = "" }) {
+    async run({ topic = "", body, tag = "", keys = "", lane = "", properties = "", delay }) {
+      const seconds = Number(delay);
+      const lines = properties.split("\n").filter((line) => line.trim());
+      if (seconds > 0) lines.push(`TIMER_DELAY_SEC=${seconds}`);
       const message = {
         body,
         tag: tag.trim() || null,
         keys: keys.split(" ").filter(Boolean),
         lane: lane.trim(),
+        properties: parseProperties(lines),
       };
       /** @type {{ id: string, queue: number }} */
       const { id, queue } = await call("POST", route`/topics/${topic.trim()}/messages`, message);
       location.hash = address("messages", { topic: topic.trim() });
-      return `Sent ${id} to queue ${queue}.`;
+      const wait = seconds > 0 ? ` It arrives in ${duration(seconds * 1000)}.` : "";
+      return `Sent ${id} to queue ${queue}.${wait}`;
     },
   });
+}
+
+/** @param {string[]} lines */
+function parseProperties(lines) {
+  /** @type {Map<string, string>} */
+  const properties = new Map();
+  for (const [i, line] of lines.entries()) {
+    const equals = line.indexOf("=");
+    if (equals < 0) throw new Error(`property ${i + 1} has no "="; write it as NAME=value`);
+    const name = line.slice(0, equals).trim();
+    if (properties.has(name)) throw new Error(`the property ${name} is given twice`);
+    properties.set(name, line.slice(equals + 1).trim());
+  }
+  return Object.fromEntries(properties);
 }

@@ -4,6 +4,7 @@ export const NORMAL = "normal";
 export const GRAY = "gray";
 export const RETRY_PREFIX = "%RETRY%";
 export const DEAD_LETTER_PREFIX = "%DLQ%";
+export const TOPIC_NAME = /^[\w%|-]{1,127}$/;
 
 /**
  * A group's lanes beside normal.

@@ -35,18 +35,21 @@ export function overviewPage(snapshot) {
       laneTiles(group),
     ),
   );
-  const troubled = groups.filter(({ health }) => health.concerns.length > 0).length;
-  return [headline(snapshot, troubled), plain("div.stack", cards)];
+  const healths = groups.map(({ health }) => health);
+  return [headline(snapshot, healths), plain("div.stack", cards)];
 }
 
 /**
  * @param {Snapshot} snapshot
- * @param {number} troubled
+ * @param {import("./health.js").Health[]} healths
  */
-function headline({ groups, findings, policy }, troubled) {
+function headline({ groups, findings, policy, unreachable }, healths) {
+  const troubled = healths.filter(({ concerns }) => concerns.length > 0).length;
   const canaries = groups.flatMap(canariesOf).length;
   const facts = `${count(groups.length, "group")}, ${count(canaries, "canary lane")}, ${count(findings.length, "finding")} from the doctor.`;
   if (troubled > 0) return heading(`${count(troubled, "group")} to look at`, facts);
+  if (unreachable.length > 0 || healths.some(({ level }) => level === "unknown"))
+    return heading("No verdict yet", facts);
   if (!policy.switched_on)
     return heading("Lanes are switched off", [
       facts,

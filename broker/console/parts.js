@@ -43,7 +43,7 @@ export function address(page, query) {
  * @param {Child} text
  */
 export function link(href, text) {
-  return element("a", { href }, text);
+  return element("a", { href, "data-key": typeof text === "string" && text }, text);
 }
 
 /**

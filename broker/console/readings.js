@@ -1,13 +1,25 @@
-// Reads the broker's state, and remembers each lane's recent rates and backlogs.
+// Reads the broker's state, and remembers each lane's recent rates, lag and failures.
 
 import { call } from "./api.js";
+import { DEAD_LETTER_PREFIX, RETRY_PREFIX } from "./names.js";
 
 /** How many readings a lane's history holds. */
 export const HISTORY_LENGTH = 60;
 /** Readings that are closer together, as after a click, would make the rates jump. */
 const MIN_INTERVAL_MILLIS = 800;
 
-/** @typedef {{ rates: number[], owed: number[], delivered: number }} History */
+/**
+ * A lane's readings, oldest first. Totals count from the broker's start.
+ * @typedef {object} History
+ * @property {number[]} rates
+ * @property {number[]} lags
+ * @property {number[]} retries Totals.
+ * @property {number[]} deadLetters Totals.
+ * @property {number} delivered The latest total.
+ */
+
+/** @type {History} */
+const NO_HISTORY = { rates: [], lags: [], retries: [], deadLetters: [], delivered: 0 };
 
 /** @type {Map<string, History>} */
 let histories = new Map();
@@ -15,11 +27,11 @@ let histories = new Map();
 let lastUptime;
 
 /**
- * @param {string} group
+ * @param {string | null} groupOrTopic
  * @param {string | null} lane
  */
-function keyOf(group, lane) {
-  return `${group} ${lane}`;
+function keyOf(groupOrTopic, lane) {
+  return `${groupOrTopic} ${lane}`;
 }
 
 /**
@@ -28,7 +40,7 @@ function keyOf(group, lane) {
  * @returns {History}
  */
 export function historyOf({ group }, { lane }) {
-  return histories.get(keyOf(group, lane)) ?? { rates: [], owed: [], delivered: 0 };
+  return histories.get(keyOf(group, lane)) ?? NO_HISTORY;
 }
 
 /** @returns {Promise<Snapshot>} */
@@ -43,14 +55,14 @@ export async function read() {
       call("GET", "/traffic"),
     ]);
   remember(groups, traffic);
-  return { groups, findings, policy, topics, unreachable };
+  return { groups, findings, policy, topics, unreachable, isOutdated: false };
 }
 
 /**
  * @param {Group[]} groups
  * @param {Traffic} traffic
  */
-function remember(groups, { uptime_millis: uptime, delivered }) {
+function remember(groups, { uptime_millis: uptime, stored, delivered }) {
   const elapsed = uptime - (lastUptime ?? Infinity);
   if (elapsed >= 0 && elapsed < MIN_INTERVAL_MILLIS) return;
   // The counters start again with the broker.
@@ -63,19 +75,25 @@ function remember(groups, { uptime_millis: uptime, delivered }) {
   for (const { group, lane, messages } of delivered) {
     totals.set(keyOf(group, lane), (totals.get(keyOf(group, lane)) ?? 0) + messages);
   }
+  const storedIn = new Map(stored.map((each) => [keyOf(each.topic, each.lane), each.messages]));
   for (const { group, lanes } of groups) {
     for (const { lane, owed } of lanes) {
       const total = totals.get(keyOf(group, lane)) ?? 0;
-      /** @type {History | undefined} */
-      const old = before.get(keyOf(group, lane));
-      const rates = old
-        ? [...old.rates, (Math.max(0, total - old.delivered) * 1000) / elapsed]
-        : [];
+      /** @type {History} */
+      const old = before.get(keyOf(group, lane)) ?? NO_HISTORY;
+      const rate = (Math.max(0, total - old.delivered) * 1000) / elapsed;
       histories.set(keyOf(group, lane), {
-        rates: rates.slice(-HISTORY_LENGTH),
-        owed: [...(old?.owed ?? []), owed].slice(-HISTORY_LENGTH),
+        rates: old === NO_HISTORY ? [] : append(old.rates, rate),
+        lags: append(old.lags, owed),
+        retries: append(old.retries, storedIn.get(keyOf(RETRY_PREFIX + group, lane))),
+        deadLetters: append(old.deadLetters, storedIn.get(keyOf(DEAD_LETTER_PREFIX + group, lane))),
         delivered: total,
       });
     }
   }
+}
+
+/** @param {number[]} readings */
+function append(readings, reading = 0) {
+  return [...readings, reading].slice(-HISTORY_LENGTH);
 }

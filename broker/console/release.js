@@ -2,9 +2,12 @@
 
 import { call, queryOf, route } from "./api.js";
 import { confirm } from "./dialog.js";
-import { element, plain } from "./dom.js";
-import { hue, input } from "./parts.js";
-import { count, ruleText } from "./words.js";
+import { element, patch, plain } from "./dom.js";
+import { hue, input, withCommands } from "./parts.js";
+import { count, ruleText, sentence } from "./words.js";
+
+/** How long a promotion waits for its lane to drain. */
+const DRAIN_SECONDS = 60;
 
 /**
  * @param {string} group
@@ -31,10 +34,10 @@ export function flag(group, client, lane) {
 export function unflag({ client, group }) {
   confirm({
     title: "Remove the flag",
-    text: `${client} goes back to the lane that it asks for itself.`,
+    text: `This removes the flag of ${client} in ${group ? `group ${group}` : "every group"}. Other flags stay, and a client without one goes back to the lane that it asks for itself.`,
     verb: "Remove",
     async run() {
-      await call("DELETE", `/flags?${queryOf({ client, group })}`);
+      await call("DELETE", `/flags?${queryOf({ client, group, exact: "true" })}`);
       return `The flag of ${client} is removed.`;
     },
   });
@@ -48,10 +51,11 @@ export function unflag({ client, group }) {
 export function setPercentage(topic, lane, rule) {
   confirm({
     title: `Mark a share of ${topic} ${lane}`,
-    text: [
-      "This holds for every group that reads the topic. A key keeps its lane as the share grows, and 0 removes the rule.",
-      rule && ` It replaces the rule "${ruleText(rule)}".`,
-    ],
+    text: "This holds for every group that reads the topic. A key keeps its lane as the share grows, and 0 removes the rule.",
+    watch({ policy }) {
+      const present = policy.rules.find((each) => each.topic === topic && each.lane === lane);
+      return present && `It replaces the rule "${ruleText(present)}".`;
+    },
     fields: input("Percentage of keys", "percent", {
       type: "number",
       min: 0,
@@ -64,7 +68,7 @@ export function setPercentage(topic, lane, rule) {
       const percent = Number(fields.percent);
       const path = route`/topics/${topic}/rules/${lane}`;
       if (percent > 0) await call("PUT", path, { percent });
-      else if (rule) await call("DELETE", path);
+      else await call("DELETE", path);
       return `${topic} marks ${percent}% of keys ${lane}.`;
     },
   });
@@ -79,9 +83,14 @@ export function promote(group, { lane, owed: lagAtFirst }) {
   confirm({
     title: `Promote ${lane} in ${group}`,
     text: "This waits up to a minute for the lane to drain, then turns its members normal without a restart. Until then, cancelling changes nothing.",
-    watch({ groups }) {
-      const { owed = 0, waiting_retries = 0 } =
-        groups.find((each) => each.group === group)?.lanes.find((each) => each.lane === lane) ?? {};
+    watch({ groups, unreachable, isOutdated }) {
+      if (isOutdated) return plain("p.warning", "The lane's lag is unknown until graymq answers.");
+      if (unreachable.length > 0)
+        return plain("p.warning", `The lane's lag on ${unreachable.join(", ")} is unknown.`);
+      const lanes = groups.find((each) => each.group === group)?.lanes;
+      const status = lanes?.find((each) => each.lane === lane);
+      if (!status) return "The lane has ended.";
+      const { owed, waiting_retries } = status;
       const retries =
         waiting_retries > 0 &&
         `, with ${count(waiting_retries, "failed message")} waiting for a retry`;
@@ -99,13 +108,15 @@ export function promote(group, { lane, owed: lagAtFirst }) {
       "Force: neither wait nor compare subscriptions",
     ),
     verb: "Promote",
+    // The server changes nothing while it waits, and stops waiting when the request is aborted.
+    canCancel: ({ force }) => !force,
     async run({ force }, signal) {
       /** @type {{ promoted: string[], lane_ended: boolean, undrained: number }} */
       const { promoted, lane_ended, undrained } = await call(
         "POST",
         route`/groups/${group}/lanes/${lane}/promote`,
-        { force: Boolean(force) },
-        signal,
+        { force: Boolean(force), timeout_seconds: DRAIN_SECONDS },
+        { signal, waitSeconds: DRAIN_SECONDS },
       );
       const ending = lane_ended ? `Lane ${lane} has ended.` : `Lane ${lane} goes on.`;
       const left = undrained > 0 ? ` It still had a lag of ${count(undrained, "message")}.` : "";
@@ -119,24 +130,65 @@ export function promote(group, { lane, owed: lagAtFirst }) {
  * @param {Lane} lane
  */
 export function rollBack(group, { lane }) {
+  const path = route`/groups/${group}/lanes/${lane}/rollback`;
+  const preview = plain("div.stack");
+  /** @type {Map<string, string>} */
+  let shown = new Map();
+
+  /** Shows the warnings that hold now, and returns whether one has a new subject. */
+  async function showWarnings() {
+    const warnings = await rollbackWarnings(path);
+    const isNews = [...warnings.keys()].some((subject) => !shown.has(subject));
+    shown = warnings;
+    patch(
+      preview,
+      [...warnings.values()].map((text) => plain("p.warning", withCommands(text))),
+    );
+    return isNews;
+  }
+
+  showWarnings();
   confirm({
     title: `Roll back ${lane} in ${group}`,
     text: "The lane ends now, and normal takes over what it left unread. Stop the canary first.",
+    fields: preview,
     verb: "Roll back",
     style: "danger",
     async run() {
-      /** @type {{ handed_over: number, skipped: { topic: string }[] }} */
-      const { handed_over, skipped } = await call(
-        "POST",
-        route`/groups/${group}/lanes/${lane}/rollback`,
-      );
-      const lost =
-        skipped.length > 0
-          ? ` Its subscriptions skip some of those in ${skipped.map(({ topic }) => topic).join(", ")}.`
-          : "";
-      return `Lane ${lane} has ended, and normal takes over ${count(handed_over, "message")}.${lost}`;
+      if (await showWarnings())
+        throw new Error("nothing has changed yet; read the warning, then roll back again");
+      /** @type {RollbackReport} */
+      const { handed_over, skipped } = await call("POST", path);
+      const lost = skipped.reduce((sum, { messages }) => sum + messages, 0);
+      const topics = skipped.map(({ topic }) => topic).join(", ");
+      const loss = lost > 0 ? ` It skips ${count(lost, "other message")} in ${topics}.` : "";
+      return `Lane ${lane} has ended, and normal takes over ${count(handed_over - lost, "message")}.${loss}`;
     },
   });
+}
+
+/**
+ * What a rollback would skip, by topic. If the server cannot tell, that is the one warning.
+ * @param {string} path
+ */
+async function rollbackWarnings(path) {
+  /** @type {Map<string, string>} */
+  const warnings = new Map();
+  try {
+    /** @type {RollbackReport} */
+    const { skipped } = await call("GET", path);
+    for (const { topic, messages, normal_filter } of skipped) {
+      const reason =
+        normal_filter === null ? "it does not read that topic" : `its filter is "${normal_filter}"`;
+      warnings.set(
+        topic,
+        `Normal will skip ${count(messages, "message")} in ${topic}, as ${reason}.`,
+      );
+    }
+  } catch (error) {
+    warnings.set("", `It is not known which messages normal will skip. ${sentence(error)}`);
+  }
+  return warnings;
 }
 
 /**
@@ -146,7 +198,7 @@ export function rollBack(group, { lane }) {
 export function forgetTopic(group, topic) {
   confirm({
     title: `Forget ${topic} in ${group}`,
-    text: "This drops the group's offsets on the topic, and so its backlog there. The messages stay for other groups. A build that subscribes again starts as a new group does.",
+    text: "This drops the group's offsets on the topic, and so its lag there. The messages stay for other groups. A build that subscribes again starts as a new group does.",
     verb: "Forget",
     style: "danger",
     async run() {

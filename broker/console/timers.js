@@ -35,7 +35,7 @@ function timerTable({ pending, timers }) {
       `${id}`,
       plain("span.whole", duration(due_in_millis)),
       half ? "Transaction check" : topic.startsWith(RETRY_PREFIX) ? "Retry" : "Delivery",
-      topic,
+      plain("span.name", topic),
       mark ? laneName(mark.lane) : plain("span.muted", "none"),
       plain("span.id", id),
     ),
@@ -59,7 +59,7 @@ function faultTable(faults) {
     row(
       `${requests} ${topic}`,
       requests,
-      topic ?? "Every topic",
+      plain("span.name", topic ?? "Every topic"),
       effectText(effect),
       times ? count(times, "more time") : "Until cleared",
     ),

@@ -81,6 +81,7 @@ interface Policy {
 
 interface Traffic {
   uptime_millis: number;
+  stored: { topic: string | null; lane: string | null; messages: number }[];
   delivered: { group: string; lane: string | null; messages: number }[];
 }
 
@@ -112,6 +113,7 @@ interface MessagePage {
 }
 
 interface Explanation {
+  broker?: string;
   queue: { topic: string; id: number };
   offset: number;
   delivery: {
@@ -121,6 +123,7 @@ interface Explanation {
     passes_filter: boolean | null;
     committed: boolean;
   };
+  failed: "retry_waits" | "dead_letter" | null;
 }
 
 interface Reason {
@@ -128,6 +131,11 @@ interface Reason {
   start?: number;
   end?: number | null;
   copy_offset?: number;
+}
+
+interface RollbackReport {
+  handed_over: number;
+  skipped: { topic: string; messages: number; normal_filter: string | null }[];
 }
 
 interface Timers {
@@ -156,6 +164,8 @@ interface Snapshot {
   topics: Topic[];
   /** The brokers of a cluster that did not answer. */
   unreachable: string[];
+  /** The server has not answered since, so nothing may be concluded from it. */
+  isOutdated: boolean;
 }
 
 /** What an element can hold. A string always becomes a text node. */

@@ -1,5 +1,7 @@
 // Puts the API's numbers and codes into words.
 
+import { RETRY_PREFIX } from "./names.js";
+
 /** @param {number} value */
 export function number(value) {
   return value.toLocaleString("en", { maximumFractionDigits: value < 10 ? 1 : 0 });
@@ -19,6 +21,14 @@ export function duration(millis) {
   const minutes = Math.floor(seconds / 60);
   if (minutes >= 60) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
   return minutes > 0 ? `${minutes} min ${seconds % 60} s` : `${seconds} s`;
+}
+
+/**
+ * The local time, as `2025-01-31 23:59:59`.
+ * @param {number} millis
+ */
+export function dateTime(millis) {
+  return new Date(millis).toLocaleString("sv");
 }
 
 /**
@@ -79,8 +89,17 @@ export function reasonText({ kind, start, end, copy_offset }) {
   return textOf(texts, kind);
 }
 
-/** @param {Explanation["delivery"]} delivery */
-export function fateText({ filter, passes_filter, committed }) {
+/**
+ * A consumer commits a message that it has failed too, so a failure is told first.
+ * @param {Explanation} record
+ * @param {Explanation} [next] The message's next record.
+ */
+export function fateText({ broker, delivery, failed }, next) {
+  const { filter, passes_filter, committed } = delivery;
+  if (failed === "dead_letter") return "That lane failed to consume it, and it is a dead letter.";
+  if (failed === "retry_waits") return "That lane failed to consume it, and it waits for a retry.";
+  if (next && next.broker === broker && next.queue.topic.startsWith(RETRY_PREFIX))
+    return "That lane failed to consume it, and it was retried.";
   if (passes_filter === false) return `That lane's filter "${filter}" skips it.`;
   if (committed) return "That lane has committed it.";
   return filter === null

@@ -4,28 +4,13 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 
 import { launchBrowser, openTab, startBroker, startServer, until } from "./rig.js";
+import { confirm, figure, press, sees, shows, visit } from "./steps.js";
 
 const HOSTILE = `<img src=x onerror="alert(1)"><script>alert(2)</script>`;
 const HOSTILE_CLIENT = `<img/src=x/onerror=alert(3)>&"#`;
 
 const browser = await launchBrowser();
 after(() => browser.close());
-
-const sees = (scope, text) => scope.getByText(text).first().waitFor();
-const press = (scope, name) => scope.getByRole("button", { name }).first().click();
-const visit = (page, name) => page.getByRole("link", { name, exact: true }).first().click();
-const figure = (page, lane, name) =>
-  page.getByRole("group", { name: `Lane ${lane}` }).locator(`dt:text-is("${name}") + dd`);
-const shows = (locator, text) =>
-  until(`${locator} shows ${text}`, async () => (await locator.textContent()) === text);
-
-/** Fills in the open dialog, and confirms it. */
-async function confirm(page, verb, fields = {}) {
-  const dialog = page.getByRole("dialog");
-  for (const [name, value] of Object.entries(fields))
-    await dialog.getByRole("textbox", { name }).fill(value);
-  await press(dialog, verb);
-}
 
 test("a release is watched, refused, rolled back and promoted", async (t) => {
   const broker = await startBroker(t, "--topic", "Orders", "--topic", "Refunds");

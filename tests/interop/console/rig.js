@@ -10,6 +10,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { chromium } from "playwright-core";
 
+import { joinGroup } from "./member.js";
+
 const PATIENCE_MILLIS = 60_000;
 const FREE_PORTS = [
   "--namesrv-port",
@@ -52,6 +54,8 @@ function start(t, args) {
     prints: (text) => until(`graymq ${args[0]} prints ${text}`, () => output.includes(text)),
     output: () => output,
     stop: () => child.kill() && exited,
+    hang: () => child.kill("SIGSTOP"),
+    resume: () => child.kill("SIGCONT"),
   };
 }
 
@@ -62,7 +66,14 @@ export function startBroker(t, ...flags) {
 /** Starts `serve`, `namesrv` or `broker`. */
 export async function startServer(t, role, ...flags) {
   const file = join(mkdtempSync(join(tmpdir(), "broker-")), "ports.json");
-  const { stop } = start(t, [role, "--memory", ...FREE_PORTS, "--ports-file", file, ...flags]);
+  const { stop, hang, resume } = start(t, [
+    role,
+    "--memory",
+    ...FREE_PORTS,
+    "--ports-file",
+    file,
+    ...flags,
+  ]);
   await until("the broker is up", () => existsSync(file));
   const ports = JSON.parse(readFileSync(file, "utf8"));
   const url = `http://${ports.http}`;
@@ -70,6 +81,10 @@ export async function startServer(t, role, ...flags) {
     url,
     namesrv: ports.namesrv,
     stop,
+    hang,
+    resume,
+    /** A member of Billing that reads Orders, and does only what the test tells it to. */
+    join: (client, lane) => joinGroup(t, (lane ? ports.lanes[lane] : ports).broker, client),
     consume(client, { lane, group = "Billing", topics = ["Orders"] } = {}) {
       const { namesrv } = lane ? ports.lanes[lane] : ports;
       return start(t, [
@@ -82,6 +97,11 @@ export async function startServer(t, role, ...flags) {
         "--namesrv",
         namesrv,
       ]);
+    },
+    /** Sends a message to Orders, and returns it as it is stored. */
+    async send(message) {
+      const { id } = await this.call("POST", "/topics/Orders/messages", { body: "m", ...message });
+      return (await this.call("GET", `/topics/Orders/messages?id=${id}`)).messages[0];
     },
     async call(method, path, body) {
       const headers = { "Content-Type": "application/json" };
