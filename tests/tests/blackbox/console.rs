@@ -112,3 +112,23 @@ async fn nothing_marks_a_message_that_is_sent_unmarked() {
     assert_eq!(status, 400);
     assert_contains(&answer, "cannot have the lane gray");
 }
+
+#[tokio::test]
+async fn the_plan_of_a_rollback_is_its_report_and_changes_nothing() {
+    let server = Server::start(&["--topic", "T:1"]).await;
+    let old = server.wire("normal").await.join("old", "G", &[("T", "paid")]).await;
+    let canary = server.wire("gray").await.join("canary", "G", &[("T", "*")]).await;
+    for tag in ["paid", "new", "new"] {
+        let message = json!({"body": "m", "lane": "gray", "tag": tag});
+        call(&server, "POST", "/topics/T/messages", &message.to_string());
+    }
+    canary.wire.client.close().await;
+    call(&server, "POST", "/groups/G/wait", r#"{"until": {"members": 1}}"#);
+
+    let skipped = json!({"topic": "T", "messages": 2, "normal_filter": "paid"});
+    for method in ["GET", "GET", "POST"] {
+        let report = call(&server, method, "/groups/G/lanes/gray/rollback", "");
+        assert_eq!(report, json!({"handed_over": 3, "skipped": [skipped]}), "{method}");
+    }
+    old.expect("T", &["m"]).await;
+}

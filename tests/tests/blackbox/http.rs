@@ -83,7 +83,7 @@ fn call(server: &Server, request: &str, headers: &[(&str, &str)], body: &str) ->
     (status, answer["error"].as_str().unwrap_or_default().to_owned())
 }
 
-const WITHOUT_INPUT: [&str; 19] = [
+const WITHOUT_INPUT: [&str; 20] = [
     "GET /brokers",
     "DELETE /brokers/b",
     "GET /topics",
@@ -93,6 +93,7 @@ const WITHOUT_INPUT: [&str; 19] = [
     "GET /groups/G",
     "DELETE /groups/G/topics/T",
     "GET /groups/G/messages/A1",
+    "GET /groups/G/lanes/gray/rollback",
     "POST /groups/G/lanes/gray/rollback",
     "PUT /groups/G/lanes/gray/strict",
     "DELETE /groups/G/lanes/gray/strict",

@@ -9,7 +9,9 @@ use super::problem::Outcome;
 use super::{State, api};
 use crate::admin::Partial;
 use crate::admin::groups::{Diagnose, Explain, ListGroups, ShowGroup};
-use crate::admin::release::{AbandonTopic, Promote, PromoteOptions, PromotionReport, Rollback};
+use crate::admin::release::{
+    AbandonTopic, PlanRollback, Promote, PromoteOptions, PromotionReport, Rollback,
+};
 use crate::group::{GroupStatus, RollbackReport};
 use crate::model::{GroupName, Lane, TopicName};
 
@@ -45,6 +47,14 @@ pub(super) async fn promote(
     let timeout = Duration::from_secs(timeout_seconds.unwrap_or(api::DEFAULT_PROMOTE_SECONDS));
     let options = PromoteOptions { lane, client, timeout, force };
     Ok(Json(operator.run(Promote { group, options }).await?))
+}
+
+pub(super) async fn plan_rollback(
+    operator: State,
+    Path((group, lane)): Path<(GroupName, Lane)>,
+    _: NoInput,
+) -> Outcome<RollbackReport> {
+    Ok(Json(operator.run(PlanRollback { group, lane }).await?))
 }
 
 pub(super) async fn rollback(

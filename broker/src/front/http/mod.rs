@@ -54,7 +54,10 @@ impl HttpFront {
             .route("/groups/{group}/topics/{topic}", delete(groups::abandon))
             .route("/groups/{group}/messages/{id}", get(groups::explain))
             .route("/groups/{group}/lanes/{lane}/promote", post(groups::promote))
-            .route("/groups/{group}/lanes/{lane}/rollback", post(groups::rollback))
+            .route(
+                "/groups/{group}/lanes/{lane}/rollback",
+                get(groups::plan_rollback).post(groups::rollback),
+            )
             .route(
                 "/groups/{group}/lanes/{lane}/strict",
                 put(policy::put_strict).delete(policy::delete_strict),
