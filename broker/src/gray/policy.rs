@@ -232,9 +232,7 @@ impl Policy {
         client: &ClientPattern,
         group: Option<&GroupName>,
     ) -> usize {
-        let before = self.flags.len();
-        self.flags.retain(|flag| flag.client != *client || flag.group.as_ref() != group);
-        before - self.flags.len()
+        self.retain_flags(|flag| flag.client != *client || flag.group.as_ref() != group)
     }
 
     pub fn set_strict(
