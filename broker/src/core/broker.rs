@@ -1,5 +1,6 @@
 //! Puts the owners together. The broker itself has no state and makes no decisions.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -49,6 +50,8 @@ pub(crate) struct Broker {
     pub reader: Arc<Reader>,
     pub consumers: Consumers,
     pub retention: Retention,
+    /// Absent for a store in memory.
+    pub data_folder: Option<PathBuf>,
 }
 
 impl Broker {
@@ -56,7 +59,7 @@ impl Broker {
     /// until [`Workers`](super::Workers) are started.
     pub fn open(
         settings: Settings,
-        Storage { log, metadata }: Storage,
+        Storage { log, metadata, folder }: Storage,
         advertiser: Arc<Advertiser>,
         routes: Arc<dyn RouteSink>,
     ) -> Result<Arc<Broker>, Error> {
@@ -109,6 +112,7 @@ impl Broker {
         });
         topics.publish_all();
         Ok(Arc::new(Broker {
+            data_folder: folder,
             policy: PolicyStore::open(groups.clone(), metadata)?,
             timers: Timers {
                 clock: clock.clone(),

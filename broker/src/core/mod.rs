@@ -30,8 +30,8 @@ mod workers;
 
 pub(crate) use broker::Broker;
 pub(crate) use consume::{
-    Batch, Delivered, GroupQueue, LongPoll, LongPollBudget, Polled, PopBatch, PopRequest,
-    PoppedFrom, PoppedQueue, PullRequest, PullStatus, ReadLimits, pop, pull,
+    Batch, Delivered, GroupQueue, LongPoll, LongPollBudget, LongPollMemory, Polled, PopBatch,
+    PopRequest, PoppedFrom, PoppedQueue, PullRequest, PullStatus, ReadLimits, pop, pull,
 };
 pub(crate) use messages::{
     Boundary, Compression, Delivery, Messages, OffsetId, RecordFlags, SentAs, SentMessage,

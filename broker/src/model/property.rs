@@ -46,6 +46,11 @@ pub(crate) const PRODUCER_GROUP: &str = "PGROUP";
 pub(crate) const CHECK_IMMUNITY_SECONDS: &str = "CHECK_IMMUNITY_TIME_IN_SECONDS";
 pub(crate) const CHECK_TIMES: &str = "TRANSACTION_CHECK_TIMES";
 
+/// These three ask for features that graymq does not have.
+pub(crate) const PRIORITY: &str = "_SYS_MSG_PRIORITY_";
+pub(crate) const LITE_TOPIC: &str = "__LITE_TOPIC";
+pub(crate) const LIGHT_QUEUES: &str = "INNER_MULTI_DISPATCH";
+
 /// The id of the timed message that this one cancels.
 pub(crate) const TIMER_CANCELS: &str = "TIMER_DEL_UNIQKEY";
 

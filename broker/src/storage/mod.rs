@@ -10,7 +10,7 @@ mod postgres;
 #[path = "without_postgres.rs"]
 mod postgres;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use graymq_commitlog::{FlushMode, Options, Store};
@@ -27,6 +27,8 @@ const METADATA_FILE: &str = "meta.redb";
 pub(crate) struct Storage {
     pub log: Arc<Store>,
     pub metadata: Arc<dyn Metadata>,
+    /// Absent for a store in memory.
+    pub folder: Option<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,12 +51,16 @@ pub(crate) fn on_disk(folder: &Path, settings: &Settings) -> Result<Storage, Ope
         tracing::warn!("{file:?} is missing, so topics, offsets and lanes start afresh");
     }
     let metadata = embedded::Embedded::open(&file)?;
-    Ok(Storage { log: Arc::new(log), metadata: Arc::new(metadata) })
+    Ok(Storage {
+        log: Arc::new(log),
+        metadata: Arc::new(metadata),
+        folder: Some(folder.to_owned()),
+    })
 }
 
 pub(crate) fn in_memory(settings: &Settings) -> Result<Storage, OpenError> {
     let log = Store::in_memory(log_options(settings))?;
-    Ok(Storage { log: Arc::new(log), metadata: Arc::new(memory::Memory::default()) })
+    Ok(Storage { log: Arc::new(log), metadata: Arc::new(memory::Memory::default()), folder: None })
 }
 
 /// Opens the metadata of a name server that runs without a broker.

@@ -4,6 +4,7 @@
 use std::future::poll_fn;
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Child, Command};
 use std::task::Poll;
 use std::time::Duration;
@@ -117,4 +118,10 @@ pub(crate) fn uptime() -> Duration {
     #[cfg(not(target_os = "linux"))]
     const CLOCK: ClockId = ClockId::Monotonic;
     clock_gettime(CLOCK).try_into().unwrap_or_default()
+}
+
+/// The size of the disk that holds `folder`, and then the bytes that are free on it.
+pub(crate) fn disk_bytes(folder: &Path) -> io::Result<(u64, u64)> {
+    let disk = rustix::fs::statvfs(folder)?;
+    Ok((disk.f_blocks.saturating_mul(disk.f_frsize), disk.f_bavail.saturating_mul(disk.f_frsize)))
 }

@@ -1,6 +1,7 @@
 //! Windows, which has no signal that asks one program to stop.
 
 use std::io;
+use std::path::Path;
 use std::process::{Child, Command};
 
 use tokio::signal::windows::{CtrlC, ctrl_c};
@@ -66,4 +67,9 @@ pub(crate) fn uptime() -> std::time::Duration {
     static START: std::sync::LazyLock<std::time::Instant> =
         std::sync::LazyLock::new(std::time::Instant::now);
     START.elapsed()
+}
+
+/// The size of a disk is not measured on Windows.
+pub(crate) fn disk_bytes(_folder: &Path) -> io::Result<(u64, u64)> {
+    Err(io::ErrorKind::Unsupported.into())
 }

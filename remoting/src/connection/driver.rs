@@ -11,11 +11,13 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::budget::{FREE_BYTES, MemoryBudget, Reservation};
 use super::config::Config;
 use super::input::Input;
 use super::outcome::{ConnectionError, Ended};
 use super::output::Output;
 use super::peer::Peer;
+use super::progress::Progress;
 use super::responder::{PendingWork, ReplyContext, Responder};
 use crate::Command;
 use crate::frame::{self, FrameError, Kind};
@@ -28,18 +30,27 @@ const REQUEST_WORK: usize = 2 << 10;
 const SHRINK_AFTER: Duration = Duration::from_secs(1);
 /// How long a closing connection keeps reading from a peer that is still sending.
 const LINGER: Duration = Duration::from_millis(500);
+/// While memory is short, how long a connection may hold some without progress.
+const STALL_LIMIT: Duration = Duration::from_secs(2);
+/// The same for one that waits for memory. It is longer, so that those that it waits for go first.
+const WAIT_LIMIT: Duration = Duration::from_secs(10);
 
 type Outcome = Result<Ended, ConnectionError>;
 
 pub(super) struct Driver<'a, S, H> {
     config: &'a Config,
     peer: &'a Peer,
+    budget: &'a MemoryBudget,
     stream: S,
     handler: H,
     input: Input,
     /// Whether the input holds no whole frame. More is read only then, which gives backpressure.
     needs_input: bool,
     output: Output,
+    /// For the output and for this side's queued requests.
+    output_reservation: Reservation,
+    /// Present while the connection holds counted memory or waits for it.
+    progress: Option<Progress>,
     /// A client may close without reading its replies, as Go does after its last offset commits. The requests that
     /// it sent are still handled, so a failed write ends the connection only when reading does.
     write_error: Option<io::Error>,
@@ -56,15 +67,24 @@ where
     S: AsyncRead + AsyncWrite + Unpin,
     H: FnMut(&Command<'_>, Responder<'_>),
 {
-    pub fn new(config: &'a Config, peer: &'a Peer, stream: S, handler: H) -> Self {
+    pub fn new(
+        config: &'a Config,
+        peer: &'a Peer,
+        budget: &'a MemoryBudget,
+        stream: S,
+        handler: H,
+    ) -> Self {
         Self {
             config,
             peer,
+            budget,
             stream,
             handler,
-            input: Input::default(),
+            input: Input::new(budget),
             needs_input: true,
             output: Output::default(),
+            output_reservation: Reservation::new(budget),
+            progress: None,
             write_error: None,
             pending: PendingWork::default(),
             work: 0,
@@ -90,6 +110,9 @@ where
         self.peer.close();
         if let Some(error) = self.write_error.take() {
             return outcome.and(Err(error.into()));
+        }
+        if matches!(outcome, Err(ConnectionError::MemoryShort)) {
+            return outcome;
         }
         // Only the first reason for ending is reported, so errors while closing are ignored.
         _ = timeout(self.config.close_timeout, self.close()).await;
@@ -119,11 +142,12 @@ where
                 Poll::Pending => {}
             }
             if self.work >= TURN_WORK {
-                self.poll_shrink(cx);
-                return Poll::Ready(None);
+                return Poll::Ready(self.check_memory(cx).err().map(Err));
             }
         }
-        self.poll_shrink(cx);
+        if let Err(error) = self.check_memory(cx) {
+            return Poll::Ready(Some(Err(error)));
+        }
         self.poll_idle(cx).map(|()| Some(Ok(Ended::Idle)))
     }
 
@@ -131,7 +155,14 @@ where
         if !self.needs_input {
             return Poll::Pending;
         }
-        let bytes = ready!(self.input.poll_fill(cx, &mut self.stream))?;
+        let was_waiting = self.input.reservation().is_waiting();
+        let filled = self.input.poll_fill(cx, &mut self.stream);
+        if was_waiting && !self.input.reservation().is_waiting() {
+            // The time in which the server did not read is not the client's fault.
+            self.progress = None;
+        }
+        let bytes = ready!(filled)?;
+        self.add_progress(bytes);
         self.needs_input = false;
         self.work += bytes;
         Poll::Ready(Ok(bytes))
@@ -148,7 +179,9 @@ where
     }
 
     fn has_room_for_replies(&self) -> bool {
-        self.output.unsent_reply_bytes() < self.config.max_unsent_bytes
+        let unsent_bytes = self.output.unsent_reply_bytes();
+        unsent_bytes < self.config.max_unsent_bytes
+            && (unsent_bytes <= FREE_BYTES || !self.budget.is_short())
     }
 
     fn handle_frames(&mut self) -> Result<(), FrameError> {
@@ -214,7 +247,45 @@ where
             self.output = Output::default();
             return true;
         }
+        self.add_progress(moved_bytes);
         moved_bytes > 0
+    }
+
+    fn add_progress(&mut self, moved_bytes: usize) {
+        if let Some(progress) = &mut self.progress {
+            progress.add(moved_bytes);
+        }
+    }
+
+    /// Ends a turn: gives back spare memory, counts the rest, and fails if it must be given up.
+    fn check_memory(&mut self, cx: &mut Context<'_>) -> Result<(), ConnectionError> {
+        self.poll_shrink(cx);
+        let is_short = self.budget.is_short();
+        if is_short {
+            self.shrink();
+        }
+
+        let is_blocked = self.output.is_blocked();
+        let queued_bytes = if is_blocked { self.peer.queued_bytes(cx) } else { 0 };
+        let output_bytes = self.output.capacity() + queued_bytes;
+        let has_grown = output_bytes > self.output_reservation.bytes();
+        self.output_reservation.set(output_bytes);
+        if has_grown && is_blocked && self.budget.is_exceeded() {
+            return Err(ConnectionError::MemoryShort);
+        }
+
+        let input = self.input.reservation();
+        let holds_memory = input.is_counted() || self.output_reservation.is_counted();
+        if !holds_memory && !input.is_waiting() {
+            self.progress = None;
+            return Ok(());
+        }
+        let limit = if input.is_waiting() && !is_blocked { WAIT_LIMIT } else { STALL_LIMIT };
+        let is_stalled = self.progress.get_or_insert_with(Progress::start).is_stalled(cx, limit);
+        if is_stalled && holds_memory && is_short {
+            return Err(ConnectionError::MemoryShort);
+        }
+        Ok(())
     }
 
     /// The timer is moved only when it fires, so traffic costs one reading of the clock.
@@ -240,10 +311,14 @@ where
                 return;
             }
             self.shrink_timer = None;
-            self.input.shrink();
-            self.output.shrink();
-            self.peer.shrink();
+            self.shrink();
         }
+    }
+
+    fn shrink(&mut self) {
+        self.input.shrink();
+        self.output.shrink();
+        self.peer.shrink();
     }
 
     /// Sends what is answered, including deferred replies that are ready, and then the end of the stream.
@@ -252,6 +327,7 @@ where
             loop {
                 let mut moved_bytes = 0;
                 self.finish_deferred(cx);
+                self.output_reservation.set(self.output.capacity());
                 ready!(self.output.poll_write(cx, &mut self.stream, self.peer, &mut moved_bytes))?;
                 if moved_bytes == 0 {
                     return Poll::Ready(io::Result::Ok(()));

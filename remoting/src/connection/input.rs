@@ -8,18 +8,29 @@ use bytes::BufMut;
 use tokio::io::AsyncRead;
 use tokio_util::io::poll_read_buf;
 
+use super::budget::{FREE_BYTES, MemoryBudget, Reservation};
 use super::config::IDLE_BUFFER_BYTES;
+use crate::frame;
 
 /// The most that one read takes: enough to spread the cost of the call, and little enough to stay in the cache.
 const MAX_READ_BYTES: usize = 256 << 10;
 
-#[derive(Default)]
 pub(super) struct Input {
     buffer: Vec<u8>,
     consumed: usize,
+    /// At least the buffer's capacity.
+    reservation: Reservation,
 }
 
 impl Input {
+    pub fn new(budget: &MemoryBudget) -> Self {
+        Self { buffer: Vec::new(), consumed: 0, reservation: Reservation::new(budget) }
+    }
+
+    pub fn reservation(&self) -> &Reservation {
+        &self.reservation
+    }
+
     pub fn unread(&self) -> &[u8] {
         &self.buffer[self.consumed..]
     }
@@ -28,7 +39,8 @@ impl Input {
         self.consumed += bytes;
     }
 
-    /// Reads once and says how many bytes came; 0 is the end of the stream.
+    /// Reads once and says how many bytes came; 0 is the end of the stream. While the reservation
+    /// [is waiting](Reservation::is_waiting), nothing wakes the task, and the caller must try again.
     pub fn poll_fill(
         &mut self,
         cx: &mut Context<'_>,
@@ -36,11 +48,31 @@ impl Input {
     ) -> Poll<io::Result<usize>> {
         let was_filled = self.buffer.len() == self.buffer.capacity();
         self.compact();
+        // A large frame is reserved whole. Otherwise many half-read frames could wait for each other.
+        if let Some(frame_bytes) = self.large_frame_bytes()
+            && frame_bytes > self.reservation.bytes()
+            && !self.reservation.grow_or_wait(frame_bytes)
+        {
+            return Poll::Pending;
+        }
         let capacity = self.buffer.capacity();
         if was_filled && (capacity < MAX_READ_BYTES || self.buffer.len() > capacity / 2) {
-            self.buffer.reserve_exact((capacity * 2).max(IDLE_BUFFER_BYTES) - self.buffer.len());
+            self.grow();
         }
         poll_read_buf(Pin::new(stream), cx, &mut (&mut self.buffer).limit(MAX_READ_BYTES))
+    }
+
+    fn grow(&mut self) {
+        let doubled = (self.buffer.capacity() * 2).max(IDLE_BUFFER_BYTES);
+        if self.buffer.capacity() >= self.reservation.bytes() {
+            self.reservation.grow_if_spare(doubled);
+        }
+        self.buffer.reserve_exact(doubled.min(self.reservation.bytes()) - self.buffer.len());
+    }
+
+    /// The size of the next frame, once the unread bytes are too many to go uncounted.
+    fn large_frame_bytes(&self) -> Option<usize> {
+        if self.unread().len() < FREE_BYTES { None } else { frame::declared_bytes(self.unread()) }
     }
 
     /// Throws away what is buffered and reads once more.
@@ -57,11 +89,13 @@ impl Input {
         self.buffer.capacity() > IDLE_BUFFER_BYTES
     }
 
+    /// Keeps only the unread bytes, and the room that was reserved for the rest of their frame.
     pub fn shrink(&mut self) {
-        if self.unread().len() < IDLE_BUFFER_BYTES {
-            self.compact();
-            self.buffer.shrink_to(IDLE_BUFFER_BYTES);
-        }
+        self.compact();
+        let reserved = self.large_frame_bytes().filter(|&bytes| bytes <= self.reservation.bytes());
+        let keep_bytes = reserved.unwrap_or(IDLE_BUFFER_BYTES).max(self.buffer.len());
+        self.buffer.shrink_to(keep_bytes);
+        self.reservation.set(keep_bytes);
     }
 
     fn compact(&mut self) {
@@ -78,7 +112,8 @@ mod tests {
     #[test]
     fn the_buffer_follows_the_bytes_that_came_and_shrinks_back() {
         let data = vec![7; 3 << 20];
-        let (mut input, mut stream) = (Input::default(), data.as_slice());
+        let mut input = Input::new(&MemoryBudget::new(usize::MAX));
+        let mut stream = data.as_slice();
         while let Poll::Ready(Ok(1..)) =
             input.poll_fill(&mut Context::from_waker(Waker::noop()), &mut stream)
         {

@@ -4,17 +4,22 @@
 //! handler that cannot answer yet [defers](Responder::defer), and a [`Peer`] sends requests the other way. Every
 //! buffer has a bound in [`Config`], and a busy connection gives way to other tasks after a fixed amount of work.
 
+mod budget;
 mod config;
 mod driver;
 mod input;
 mod outcome;
 mod output;
 mod peer;
+mod progress;
 mod responder;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
+// It is shared with graymq, and no part of the stable interface.
+#[doc(hidden)]
+pub use budget::MemoryBudget;
 pub use config::Config;
 pub use outcome::{ConnectionError, Ended};
 pub use peer::{CallError, Peer, PendingReply};
@@ -28,12 +33,19 @@ use crate::Command;
 pub struct Connection {
     config: Config,
     peer: Peer,
+    budget: MemoryBudget,
 }
 
 impl Connection {
     /// Prepares a connection.
     pub fn new(config: Config) -> Self {
-        Self { peer: Peer::new(&config), config }
+        Self::with_budget(config, MemoryBudget::new(usize::MAX))
+    }
+
+    /// Prepares a connection whose buffers count towards `budget`.
+    #[doc(hidden)]
+    pub fn with_budget(config: Config, budget: MemoryBudget) -> Self {
+        Self { peer: Peer::new(&config), config, budget }
     }
 
     /// A handle for sending requests to the other side.
@@ -55,7 +67,9 @@ impl Connection {
         S: AsyncRead + AsyncWrite + Unpin,
         H: FnMut(&Command<'_>, Responder<'_>),
     {
-        driver::Driver::new(&self.config, &self.peer, stream, handler).run(&stop).await
+        driver::Driver::new(&self.config, &self.peer, &self.budget, stream, handler)
+            .run(&stop)
+            .await
     }
 }
 

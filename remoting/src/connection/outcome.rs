@@ -28,4 +28,10 @@ pub enum ConnectionError {
     /// The stream failed, or ended within a frame.
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// The memory that connections share was short, and this one held some of it.
+    #[doc(hidden)]
+    #[error(
+        "memory for connections is short, and this one does not finish its request or read its replies"
+    )]
+    MemoryShort,
 }

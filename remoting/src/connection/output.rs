@@ -66,6 +66,15 @@ impl Output {
         Poll::Ready(Ok(()))
     }
 
+    /// Whether the stream has not taken all that it was offered.
+    pub fn is_blocked(&self) -> bool {
+        !self.batch.is_empty()
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.replies.capacity() + self.batch.capacity()
+    }
+
     pub fn is_oversized(&self) -> bool {
         self.replies.capacity().max(self.batch.capacity()) > IDLE_BUFFER_BYTES
     }

@@ -70,6 +70,14 @@ struct RequestQueue {
     closed: bool,
 }
 
+impl RequestQueue {
+    fn wake_on_change(&mut self, cx: &Context<'_>) {
+        if !self.driver.as_ref().is_some_and(|driver| driver.will_wake(cx.waker())) {
+            self.driver = Some(cx.waker().clone());
+        }
+    }
+}
+
 impl Peer {
     pub(super) fn new(config: &Config) -> Self {
         let Config { encoding, language, version, max_unsent_bytes, .. } = *config;
@@ -174,9 +182,14 @@ impl Peer {
             batch.append(&mut queue.requests);
         }
         waiters.append(&mut queue.flush_waiters);
-        if !queue.driver.as_ref().is_some_and(|driver| driver.will_wake(cx.waker())) {
-            queue.driver = Some(cx.waker().clone());
-        }
+        queue.wake_on_change(cx);
+    }
+
+    /// The memory of the queued requests. The driver is woken when there are more.
+    pub(super) fn queued_bytes(&self, cx: &Context<'_>) -> usize {
+        let mut queue = self.0.lock();
+        queue.wake_on_change(cx);
+        queue.requests.capacity()
     }
 
     /// Hands a reply to its caller. One that nobody waits for is dropped: its call has timed out.

@@ -1,8 +1,9 @@
 //! The JSON dialect of RocketMQ's bodies, for any serde type.
 //!
 //! Apache writes with fastjson, which leaves integer keys unquoted and writes objects as keys. Its clients in other
-//! languages quote numbers, send enums as ordinals and spell an absent value as null. [`from_slice`] reads all of
-//! that. [`to_vec`] writes compact text, which Go needs as it cuts some bodies at commas and colons.
+//! languages quote numbers, send enums as ordinals and spell an absent value as null, and some write keys in
+//! another letter case. [`from_slice`] reads all of that.
+//! [`to_vec`] writes compact text, which Go needs as it cuts some bodies at commas and colons.
 //!
 //! ```
 //! use std::collections::BTreeMap;

@@ -1,11 +1,12 @@
 //! A serde deserializer that lets the wanted type decide: any scalar reads as a string, a quoted number or boolean
 //! reads as itself, a key is read like any other value, and a member that is null counts as absent.
+//! A key of a struct may have another spelling than its field.
 
 use serde::de::{self, DeserializeSeed, Error as _, IntoDeserializer, Unexpected, Visitor};
 
 use super::error::Error;
 
-use crate::json::{MAX_DEPTH, Scanner, SyntaxError, Text, excerpt, parse_bool};
+use crate::json::{MAX_DEPTH, Scanner, SyntaxError, Text, excerpt, is_other_spelling, parse_bool};
 
 /// Reads a body.
 pub fn from_slice<'a, T: de::Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {
@@ -31,15 +32,19 @@ impl<'a> Reader<'a> {
         self.scanner.value(&mut self.unescaped)
     }
 
+    fn scalar_text(&mut self) -> Result<&str, SyntaxError> {
+        Ok(match self.scalar()? {
+            Text::Source(range) => &self.scanner.text()[range],
+            Text::Unescaped(range) => &self.unescaped[range],
+        })
+    }
+
     fn parse<T>(
         &mut self,
         expected: &dyn de::Expected,
         parse: impl Fn(&str) -> Option<T>,
     ) -> Result<T, Error> {
-        let text = match self.scalar()? {
-            Text::Source(range) => &self.scanner.text()[range],
-            Text::Unescaped(range) => &self.unescaped[range],
-        };
+        let text = self.scalar_text()?;
         parse(text).ok_or_else(|| Error::invalid_value(Unexpected::Str(excerpt(text)), expected))
     }
 
@@ -137,10 +142,13 @@ impl<'a> de::Deserializer<'a> for &mut Reader<'a> {
     fn deserialize_struct<V: Visitor<'a>>(
         self,
         _: &str,
-        _: &[&str],
+        names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.deserialize_map(visitor)
+        self.nested(b'{', |items| {
+            let start = items.reader.scanner.clone();
+            visitor.visit_map(StructMembers { items, names, start, taken: None })
+        })
     }
 
     /// Java's enums have no content: one is its name or its ordinal.
@@ -182,6 +190,20 @@ impl Items<'_, '_> {
         let scanner = &mut self.reader.scanner;
         Ok(scanner.peek() != Some(self.close) && scanner.next_item(&mut self.first, self.close)?)
     }
+
+    /// Moves to the key of the next member that is not null.
+    fn advance_to_key(&mut self) -> Result<bool, SyntaxError> {
+        while self.advance()? {
+            let mut ahead = self.reader.scanner.clone();
+            ahead.skip_value(self.reader.depth)?;
+            ahead.expect(b':', "a colon")?;
+            if !ahead.eat_null() {
+                return Ok(true);
+            }
+            self.reader.scanner = ahead;
+        }
+        Ok(false)
+    }
 }
 
 impl<'a> de::SeqAccess<'a> for Items<'_, 'a> {
@@ -202,20 +224,89 @@ impl<'a> de::MapAccess<'a> for Items<'_, 'a> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Error> {
-        while self.advance()? {
-            let mut ahead = self.reader.scanner.clone();
-            ahead.skip_value(self.reader.depth)?;
-            ahead.expect(b':', "a colon")?;
-            if !ahead.eat_null() {
-                return seed.deserialize(&mut *self.reader).map(Some);
-            }
-            self.reader.scanner = ahead;
-        }
-        Ok(None)
+        self.advance_to_key()?.then(|| seed.deserialize(&mut *self.reader)).transpose()
     }
 
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value, Error> {
         self.reader.scanner.expect(b':', "a colon")?;
         seed.deserialize(&mut *self.reader)
+    }
+}
+
+/// The members of an object that is read as a struct with the fields `names`.
+struct StructMembers<'i, 'r, 'a> {
+    items: &'i mut Items<'r, 'a>,
+    names: &'static [&'static str],
+    /// Where the first member is.
+    start: Scanner<'a>,
+    /// The fields that have a key already. It is worked out only when a key has another spelling.
+    taken: Option<Vec<&'static str>>,
+}
+
+impl StructMembers<'_, '_, '_> {
+    /// The field that the next key fills, if it is not spelled as any field is. Like fastjson, this
+    /// reads `isOrder` as the boolean `order`. A field's own spelling wins, wherever it comes.
+    #[cold]
+    fn field_of_other_spelling(&mut self, key: &str) -> Result<Option<&'static str>, Error> {
+        let mut ahead = self.items.reader.scanner.clone();
+        ahead.expect(b':', "a colon")?;
+        let is_boolean = matches!(ahead.peek(), Some(b't' | b'f'));
+        let without_is = key.strip_prefix("is").filter(|_| is_boolean).unwrap_or(key);
+        let matches =
+            |name: &&str| is_other_spelling(key, name) || is_other_spelling(without_is, name);
+        let Some(name) = self.names.iter().copied().find(matches) else { return Ok(None) };
+
+        let taken = match self.taken.take() {
+            Some(taken) => taken,
+            None => self.fields_with_exact_keys()?,
+        };
+        let taken = self.taken.insert(taken);
+        if taken.contains(&name) {
+            return Ok(None);
+        }
+        taken.push(name);
+        Ok(Some(name))
+    }
+
+    fn fields_with_exact_keys(&self) -> Result<Vec<&'static str>, SyntaxError> {
+        let depth = self.items.reader.depth;
+        let mut reader = Reader { scanner: self.start.clone(), unescaped: String::new(), depth };
+        let mut items = Items { reader: &mut reader, first: true, close: b'}' };
+        let mut found = Vec::new();
+        while items.advance_to_key()? {
+            let key = items.reader.scalar_text()?;
+            if let Some(&name) = self.names.iter().find(|&&name| name == key)
+                && !found.contains(&name)
+            {
+                found.push(name);
+            }
+            items.reader.scanner.expect(b':', "a colon")?;
+            items.reader.scanner.skip_value(depth)?;
+        }
+        Ok(found)
+    }
+}
+
+impl<'a> de::MapAccess<'a> for StructMembers<'_, '_, 'a> {
+    type Error = Error;
+
+    fn next_key_seed<S: DeserializeSeed<'a>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
+        if !self.items.advance_to_key()? {
+            return Ok(None);
+        }
+        let key = self.items.reader.scalar_text()?;
+        if self.names.contains(&key) {
+            return seed.deserialize(key.into_deserializer()).map(Some);
+        }
+        let key = key.to_owned();
+        let name = self.field_of_other_spelling(&key)?.unwrap_or(&key);
+        seed.deserialize(name.into_deserializer()).map(Some)
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value, Error> {
+        self.items.next_value_seed(seed)
     }
 }

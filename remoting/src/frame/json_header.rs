@@ -5,7 +5,7 @@ use super::error::FrameError;
 use super::fields::{Span, Spans};
 use super::writer::{FieldWriter, ToFields};
 use crate::Language;
-use crate::json::{Scanner, SyntaxError, Text, write_escaped};
+use crate::json::{Scanner, SyntaxError, Text, is_other_spelling, write_escaped};
 
 pub(super) fn decode<'a>(header: &'a [u8], command: &mut Command<'a>) -> Result<(), FrameError> {
     // Java replaces what is not UTF-8, and C++ programs do put such bytes in keys and tags.
@@ -18,6 +18,23 @@ pub(super) fn decode<'a>(header: &'a [u8], command: &mut Command<'a>) -> Result<
     Ok(())
 }
 
+/// The key of the header that `key` stands for, or else empty text.
+#[inline(always)]
+fn usual_spelling(key: &str) -> &'static str {
+    const KEYS: [&str; 8] = [
+        "code",
+        "flag",
+        "opaque",
+        "version",
+        "language",
+        "remark",
+        "extFields",
+        "serializeTypeCurrentRPC",
+    ];
+    let exact = KEYS.into_iter().find(|&name| name == key);
+    exact.or_else(|| KEYS.into_iter().find(|name| is_other_spelling(key, name))).unwrap_or_default()
+}
+
 struct Reader<'t> {
     scanner: Scanner<'t>,
     unescaped: String,
@@ -28,7 +45,7 @@ impl Reader<'_> {
         self.scanner.expect(b'{', "an object")?;
         let mut first = true;
         while let Some(key) = self.next_key(&mut first)? {
-            match self.resolve(key) {
+            match usual_spelling(self.resolve(key)) {
                 "code" => command.code = self.integer()?,
                 "flag" => command.envelope.kind = Kind::from_flag(self.integer()?),
                 "opaque" => command.envelope.opaque = self.integer()?,
@@ -127,7 +144,7 @@ pub(super) fn encode(
         Some(last @ b',') => *last = b'}',
         _ => out.truncate(without_fields),
     }
-    out.push(b'}');
+    out.extend_from_slice(br#","serializeTypeCurrentRPC":"JSON"}"#);
 }
 
 #[inline(always)]

@@ -51,6 +51,11 @@ pub fn decode(input: &[u8]) -> Result<Option<(Command<'_>, usize)>, FrameError> 
     Ok(Some((command, frame_bytes)))
 }
 
+/// The size of the frame at the start of `input`, if its length has come and is valid.
+pub(crate) fn declared_bytes(input: &[u8]) -> Option<usize> {
+    frame_bytes(*input.first_chunk()?).ok()
+}
+
 /// The first bytes of other protocols all read as lengths over the limit. So they are looked at only
 /// after a frame has been refused.
 fn frame_bytes(length: [u8; LENGTH_BYTES]) -> Result<usize, FrameError> {

@@ -2,10 +2,12 @@
 //! escaping writer. Like fastjson, the scanner lets control characters stand unescaped.
 
 mod escape;
+mod names;
 mod scanner;
 mod search;
 
 pub(crate) use escape::write_escaped;
+pub(crate) use names::is_other_spelling;
 pub use scanner::SyntaxError;
 pub(crate) use scanner::{MAX_DEPTH, Scanner, Text};
 

@@ -10,7 +10,7 @@ header! {
 
     /// Hands a producer the answer to a request message. The body is the bare message body.
     struct PushReplyRequest<'a> for PUSH_REPLY_MESSAGE_TO_CLIENT {
-        producer_group: &'a str = "producerGroup",
+        producer_group: &'a str = "producerGroup" or "",
         topic: &'a str = "topic",
         default_topic: &'a str = "defaultTopic" or AUTO_CREATE_TEMPLATE,
         default_topic_queue_nums: i32 = "defaultTopicQueueNums" or 4,
@@ -25,6 +25,6 @@ header! {
         born_host: &'a str = "bornHost",
         /// `ip:port`.
         store_host: &'a str = "storeHost",
-        store_timestamp: i64 = "storeTimestamp",
+        store_timestamp: i64 = "storeTimestamp" or 0,
     }
 }

@@ -21,7 +21,7 @@ header! {
     /// Names a group and a topic, to get its [`GroupSubscription`] (345) or [`TimeSpans`](super::TimeSpans) (303).
     struct GroupTopicRequest<'a> {
         group: &'a str = "group",
-        topic: &'a str = "topic",
+        topic: &'a str = "topic" or "",
     }
 }
 

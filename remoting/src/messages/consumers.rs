@@ -13,7 +13,7 @@ header! {
         topic: &'a str = "topic",
         group: &'a str = "group",
         /// -1 for the end of each queue.
-        timestamp: i64 = "timestamp",
+        timestamp: i64 = "timestamp" or 0,
         is_force: bool = "isForce" or false,
         /// The one queue to reset; -1 is the same as none.
         queue_id: Option<i32> = "queueId",

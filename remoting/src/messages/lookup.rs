@@ -7,7 +7,7 @@ header! {
     struct QueryMessageRequest<'a> for QUERY_MESSAGE {
         topic: &'a str = "topic",
         key: &'a str = "key",
-        max_num: i32 = "maxNum",
+        max_num: i32 = "maxNum" or 0,
         begin_timestamp: i64 = "beginTimestamp",
         end_timestamp: i64 = "endTimestamp",
         /// Whether `key` is a `UNIQ_KEY`.

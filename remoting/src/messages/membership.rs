@@ -114,7 +114,7 @@ wire_enum! {
 header! {
     /// A client leaves a group. Go never sends it and only disconnects.
     struct UnregisterClientRequest<'a> for UNREGISTER_CLIENT {
-        client_id: &'a str = "clientID",
+        client_id: &'a str = "clientID" or "",
         producer_group: Option<&'a str> = "producerGroup",
         consumer_group: Option<&'a str> = "consumerGroup",
     }

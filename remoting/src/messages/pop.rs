@@ -18,14 +18,14 @@ header! {
         consumer_group: &'a str = "consumerGroup",
         topic: &'a str = "topic",
         /// -1 for all queues.
-        queue_id: i32 = "queueId",
-        max_msg_nums: i32 = "maxMsgNums",
-        invisible_time_millis: i64 = "invisibleTime",
-        poll_time_millis: i64 = "pollTime",
+        queue_id: i32 = "queueId" or 0,
+        max_msg_nums: i32 = "maxMsgNums" or 0,
+        invisible_time_millis: i64 = "invisibleTime" or 0,
+        poll_time_millis: i64 = "pollTime" or 0,
         /// When the client made the request, by its own clock; 0 if it does not say.
         born_time: i64 = "bornTime" or 0,
         /// Where a new group starts: 0 at the first message, 1 at the end.
-        init_mode: i32 = "initMode",
+        init_mode: i32 = "initMode" or 0,
         expression_type: Option<&'a str> = "expType",
         expression: Option<&'a str> = "exp",
         order: bool = "order" or false,
@@ -34,11 +34,11 @@ header! {
 
     /// The reply to a [`PopRequest`]. The body is [`records`](super::records).
     struct PopReply<'a> {
-        pop_time: i64 = "popTime",
-        invisible_time_millis: i64 = "invisibleTime",
-        revive_qid: i32 = "reviveQid",
+        pop_time: i64 = "popTime" or 0,
+        invisible_time_millis: i64 = "invisibleTime" or 0,
+        revive_qid: i32 = "reviveQid" or 0,
         /// How many messages are left.
-        rest_num: i64 = "restNum",
+        rest_num: i64 = "restNum" or 0,
         start_offset_info: Option<&'a str> = "startOffsetInfo",
         msg_offset_info: Option<&'a str> = "msgOffsetInfo",
         order_count_info: Option<&'a str> = "orderCountInfo",
@@ -69,9 +69,9 @@ header! {
 
     /// The reply to a [`ChangeInvisibleRequest`], from which the client makes its next receipt.
     struct ChangeInvisibleReply {
-        pop_time: i64 = "popTime",
-        invisible_time_millis: i64 = "invisibleTime",
-        revive_qid: i32 = "reviveQid",
+        pop_time: i64 = "popTime" or 0,
+        invisible_time_millis: i64 = "invisibleTime" or 0,
+        revive_qid: i32 = "reviveQid" or 0,
     }
 }
 
@@ -168,19 +168,19 @@ pub struct AckSet {
     #[serde(rename = "r", alias = "retry")]
     pub retry: u8,
     /// The offset of the lowest bit.
-    #[serde(rename = "so", alias = "startOffset")]
+    #[serde(default, rename = "so", alias = "startOffset")]
     pub start_offset: i64,
     /// The queue.
-    #[serde(rename = "q", alias = "queueId")]
+    #[serde(default, rename = "q", alias = "queueId")]
     pub queue_id: i32,
     /// As in the pop's reply.
-    #[serde(rename = "rq", alias = "reviveQueueId")]
+    #[serde(default, rename = "rq", alias = "reviveQueueId")]
     pub revive_qid: i32,
     /// As in the pop's reply.
-    #[serde(rename = "pt", alias = "popTime")]
+    #[serde(default, rename = "pt", alias = "popTime")]
     pub pop_time: i64,
     /// As in the pop's reply.
-    #[serde(rename = "it", alias = "invisibleTime")]
+    #[serde(default, rename = "it", alias = "invisibleTime")]
     pub invisible_time_millis: i64,
     /// A bit for each offset, lowest first.
     #[serde(

@@ -12,8 +12,8 @@ header! {
         max_msg_nums: i32 = "maxMsgNums",
         /// The bits named by this type's constants.
         sys_flag: i32 = "sysFlag",
-        commit_offset: i64 = "commitOffset",
-        suspend_timeout_millis: i64 = "suspendTimeoutMillis",
+        commit_offset: i64 = "commitOffset" or 0,
+        suspend_timeout_millis: i64 = "suspendTimeoutMillis" or 0,
         subscription: Option<&'a str> = "subscription",
         /// Go's push consumer always says 0.
         sub_version: i64 = "subVersion" or 0,

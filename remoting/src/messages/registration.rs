@@ -45,7 +45,7 @@ header! {
 
     /// Asks for a broker's master and replicas; the reply's body is a [`MemberGroup`].
     struct MemberGroupRequest<'a> for GET_BROKER_MEMBER_GROUP {
-        cluster_name: &'a str = "clusterName",
+        cluster_name: &'a str = "clusterName" or "",
         broker_name: &'a str = "brokerName",
     }
 

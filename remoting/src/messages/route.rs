@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use serde::ser::SerializeStruct;
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::header;
 
@@ -17,6 +18,7 @@ pub struct MessageQueue {
     #[serde(default)]
     pub broker_name: String,
     /// Its number within the topic on that broker.
+    #[serde(default)]
     pub queue_id: i32,
     /// Its topic.
     pub topic: String,
@@ -54,8 +56,8 @@ pub struct TopicRoute {
     pub queue_datas: Vec<QueueData>,
 }
 
-/// A broker and its addresses.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// A broker and its addresses. It is written with `enableActingMaster` false, as some clients need that key.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BrokerData {
     /// `host:port` by broker id.
@@ -64,6 +66,17 @@ pub struct BrokerData {
     pub broker_name: String,
     /// Its cluster.
     pub cluster: String,
+}
+
+impl Serialize for BrokerData {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut broker = serializer.serialize_struct("BrokerData", 4)?;
+        broker.serialize_field("brokerAddrs", &self.broker_addrs)?;
+        broker.serialize_field("brokerName", &self.broker_name)?;
+        broker.serialize_field("cluster", &self.cluster)?;
+        broker.serialize_field("enableActingMaster", &false)?;
+        broker.end()
+    }
 }
 
 /// A topic's queues on one broker.

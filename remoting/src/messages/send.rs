@@ -14,7 +14,7 @@ header! {
     /// A send: codes 10 and 324 with the long names, and 310, 320 and 325 with the letters. It reads both and writes
     /// the letters; [`LongSendRequest`] writes the others. The body is the message, or a [batch](super::batch).
     struct SendRequest<'a> for SEND_MESSAGE_V2 {
-        producer_group: &'a str = "a" | "producerGroup",
+        producer_group: &'a str = "a" | "producerGroup" or "",
         topic: &'a str = "b" | "topic",
         /// The template to create the topic from, if it does not exist.
         default_topic: &'a str = "c" | "defaultTopic" or AUTO_CREATE_TEMPLATE,

@@ -19,10 +19,10 @@ header! {
     /// Asks for a stretch of a queue's index; the reply's body is a [`QueueIndex`].
     struct QueueIndexRequest<'a> for QUERY_CONSUME_QUEUE {
         topic: &'a str = "topic",
-        queue_id: i32 = "queueId",
+        queue_id: i32 = "queueId" or 0,
         /// The first offset.
-        index: i64 = "index",
-        count: i32 = "count",
+        index: i64 = "index" or 0,
+        count: i32 = "count" or 0,
         /// The group whose filter is to be tried on each entry.
         consumer_group: Option<&'a str> = "consumerGroup",
     }

@@ -177,7 +177,7 @@ fn reply_fields_go_out_as_strings() {
     frame::encode(&mut out, &envelope, &reply).unwrap();
     let header = concat!(
         r#"{"code":0,"flag":1,"opaque":7,"version":513,"language":"JAVA","extFields":{"msgId":"AB","queueId":"3","#,
-        r#""queueOffset":"9","MSG_REGION":"DefaultRegion","TRACE_ON":"true"}}"#
+        r#""queueOffset":"9","MSG_REGION":"DefaultRegion","TRACE_ON":"true"},"serializeTypeCurrentRPC":"JSON"}"#
     );
     assert_eq!(out, raw_frame(0, header, b""));
 }
@@ -227,7 +227,8 @@ fn a_gray_flag_may_be_a_boolean_or_a_lane() {
 #[test]
 fn a_route_has_bare_keys_for_old_clients_and_quoted_ones_for_new() {
     let bare = concat!(
-        r#"{"brokerDatas":[{"brokerAddrs":{0:"10.0.0.1:10911",1:"h:1"},"brokerName":"b","cluster":"c"}],"#,
+        r#"{"brokerDatas":[{"brokerAddrs":{0:"10.0.0.1:10911",1:"h:1"},"brokerName":"b","cluster":"c","#,
+        r#""enableActingMaster":false}],"#,
         r#""filterServerTable":{},"queueDatas":[{"brokerName":"b","perm":6,"readQueueNums":4,"writeQueueNums":4,"#,
         r#""topicSysFlag":0}]}"#
     );
@@ -260,4 +261,36 @@ fn reset_offsets_have_objects_as_keys() {
     let keyed = r#"{"offsetTable":{{"brokerName":"b","queueId":0,"topic":"T"}:7,{"brokerName":"b","queueId":1,"topic":"T"}:9}}"#;
     let table: OffsetTable = fastjson::from_slice(keyed.as_bytes()).unwrap();
     assert_eq!(fastjson::to_vec(&table).unwrap(), keyed.as_bytes());
+}
+
+#[test]
+fn the_keys_of_a_json_header_may_have_another_letter_case() {
+    let command = json_command(r#"{"Code":105,"Opaque":7,"ExtFields":{"topic":"Orders"}}"#);
+    assert_eq!(command.code(), RequestCode::GET_ROUTEINFO_BY_TOPIC);
+    assert_eq!(command.envelope.opaque, 7);
+    assert_eq!(command.fields.get("topic"), Some("Orders"));
+}
+
+/// Apache only logs an absent field, even one that it marks as required. The request then fails
+/// only if the field is no Java primitive and is used.
+#[test]
+fn a_field_that_apache_can_do_without_may_be_absent() {
+    let with = |fields: &str| json_command(&format!(r#"{{"extFields":{{{fields}}}}}"#));
+
+    let pop = with(r#""consumerGroup":"g","topic":"T""#);
+    let expected = PopRequest { consumer_group: "g", topic: "T", ..PopRequest::default() };
+    assert_eq!(pop.header(), Ok(expected));
+    let send = with(r#""b":"T","e":"0","f":"0","g":"0","h":"0""#);
+    assert_eq!(send.header(), Ok(SendRequest { topic: "T", ..SendRequest::default() }));
+    let pull = with(
+        r#""consumerGroup":"g","topic":"T","queueId":"0","queueOffset":"0","maxMsgNums":"0","sysFlag":"0""#,
+    );
+    let expected = PullRequest { consumer_group: "g", topic: "T", ..PullRequest::default() };
+    assert_eq!(pull.header(), Ok(expected));
+    let index = with(r#""topic":"T""#);
+    assert_eq!(index.header(), Ok(QueueIndexRequest { topic: "T", ..Default::default() }));
+    let queue: MessageQueue = fastjson::from_slice(br#"{"topic":"T"}"#).unwrap();
+    assert_eq!(queue.queue_id, 0);
+
+    assert!(with(r#""consumerGroup":"g""#).header::<PopRequest>().is_err());
 }

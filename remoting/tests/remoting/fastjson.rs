@@ -76,3 +76,19 @@ fn errors_name_the_cause() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_key_may_have_another_spelling_than_its_field() {
+    let usual = br#"{"clientID":"a","withoutSub":true,"consumerDataSet":[{"groupName":"g"}]}"#;
+    let usual: Heartbeat = from_slice(usual).unwrap();
+    for text in [
+        r#"{"ClientID":"a","WithoutSub":true,"ConsumerDataSet":[{"GroupName":"g"}]}"#,
+        r#"{"client_id":"a","isWithoutSub":true,"consumer-data-set":[{"GROUPNAME":"g"}]}"#,
+        r#"{"clientId":"b","clientID":"a","CLIENTID":"c","withoutSub":true,"isWithoutSub":false,
+            "isGrayFlag":"no boolean","ConsumerDataSet":[{"groupName":"g"}],"consumerdataset":[]}"#,
+    ] {
+        assert_eq!(from_slice::<Heartbeat>(text.as_bytes()).unwrap(), usual, "{text}");
+    }
+    let map: BTreeMap<String, i32> = from_slice(br#"{"Orders":1,"orders":2}"#).unwrap();
+    assert_eq!(map.len(), 2);
+}

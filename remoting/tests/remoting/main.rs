@@ -1,5 +1,6 @@
 //! Tests of the public API, in one binary so that they link once.
 
+mod budget;
 mod client;
 mod codec;
 mod connection;

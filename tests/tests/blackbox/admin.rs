@@ -79,6 +79,11 @@ async fn totals_and_rates_are_what_passed() {
     assert!(in_ten_minutes("putTps") > in_ten_minutes("getTransferredTps"));
     assert!(in_ten_minutes("getTransferedTps") > 0.0);
     assert_eq!(in_ten_minutes("getMissTps"), 0.0);
+    assert_eq!(table["brokerVersion"], "513");
+    assert!((0.0..=1.0).contains(&table["commitLogDiskRatio"].parse::<f64>().unwrap()));
+    let capacity: Vec<_> = table["commitLogDirCapacity"].split(' ').collect();
+    let [total, free] = [capacity[2], capacity[6]].map(|size| size.parse::<f64>().unwrap());
+    assert!(0.0 < free && free <= total, "{capacity:?}");
 
     for (stats_name, stats_key, sum) in [
         ("TOPIC_PUT_NUMS", "T", 3),

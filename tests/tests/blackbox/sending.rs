@@ -184,3 +184,42 @@ async fn a_key_query_lists_the_oldest_match_first() {
     };
     assert_eq!(bodies(&wire.ok(Request::of(query)).await), ["created", "paid", "shipped"]);
 }
+
+#[tokio::test]
+async fn a_property_or_an_attribute_that_asks_for_a_missing_feature_is_refused_by_name() {
+    let server = Server::start(&["--topic", "T:1"]).await;
+    let wire = server.wire("normal").await;
+    for name in ["_SYS_MSG_PRIORITY_", "__LITE_TOPIC", "INNER_MULTI_DISPATCH"] {
+        let reply = wire.try_send("T", "body", &[(name, "1")]).await;
+        assert_eq!(reply.status(), ResponseCode::MESSAGE_ILLEGAL);
+        assert_contains(&reply.remark, name);
+    }
+    assert_eq!(wire.end("T").await, 0);
+
+    let create = |attribute| {
+        Request::of(CreateTopicRequest {
+            topic: "U",
+            read_queue_nums: 1,
+            write_queue_nums: 1,
+            perm: 6,
+            attributes: Some(attribute),
+            ..CreateTopicRequest::default()
+        })
+    };
+    for attribute in [
+        "+message.type=PRIORITY",
+        "+message.type=LITE",
+        "+cleanup.policy=COMPACTION",
+        "+reserve.time=5",
+    ] {
+        let reply = wire.call(create(attribute)).await;
+        assert_eq!(reply.status(), ResponseCode::INVALID_PARAMETER);
+        assert_contains(&reply.remark, attribute);
+    }
+    wire.ok(create("+message.type=FIFO,+cleanup.policy=DELETE,+reserve.time=-1")).await;
+
+    let pull = Request::of(Wire::pull_header("G", "T", 0));
+    let reply =
+        wire.call(pull.fields((Wire::pull_header("G", "T", 0), [("liteTopic", "a")]))).await;
+    assert_contains(&reply.remark, "liteTopic");
+}

@@ -7,7 +7,7 @@ mod pop;
 mod pull;
 mod reader;
 
-pub(crate) use budget::LongPollBudget;
+pub(crate) use budget::{LongPollBudget, LongPollMemory};
 pub(crate) use consumers::{Consumers, GroupQueue, PoppedFrom};
 pub(crate) use long_poll::{LongPoll, Polled};
 pub(crate) use pop::{PopBatch, PopRequest, PoppedQueue, pop};

@@ -82,6 +82,11 @@ impl<'a> SentMessage<'a> {
                 | property::TIMER_DELAY_SECONDS
                 | property::TIMER_DELAY_MILLIS
                 | property::TIMER_DELIVER_AT => has_delivery = true,
+                property::PRIORITY => refuse(name, value, "message priorities", sent_as)?,
+                property::LITE_TOPIC => refuse(name, value, "lite topics", sent_as)?,
+                property::LIGHT_QUEUES => {
+                    refuse(name, value, "light message queues (LMQ)", sent_as)?
+                }
                 _ => message.has_broker_properties |= BROKER_PROPERTIES.contains(&name),
             }
             if let Some(rank) = better_names.iter().position(|gray| gray == name) {
@@ -94,6 +99,16 @@ impl<'a> SentMessage<'a> {
         }
         Ok(message)
     }
+}
+
+/// A retry is not refused: its message is stored already, and could otherwise never be retried.
+fn refuse(name: &str, value: &str, feature: &str, sent_as: SentAs) -> Result<(), Error> {
+    if value.is_empty() || sent_as == SentAs::Retry {
+        return Ok(());
+    }
+    Err(Error::IllegalMessage(format!(
+        "the property {name} asks for {feature}, which graymq does not support"
+    )))
 }
 
 fn delivery(text: &str, sent_as: SentAs) -> Result<Delivery<'_>, Error> {

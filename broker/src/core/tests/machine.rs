@@ -16,9 +16,9 @@ use crate::admission::Admission;
 use crate::auth::acl::Principal;
 use crate::config::{FlushDiskType, Settings};
 use crate::core::{
-    self, Broker, Decision, Delivery, GroupQueue, HalfId, LongPoll, LongPollBudget, Payload,
-    Polled, PullRequest, PullStatus, ReadLimits, RecordFlags, SendRequest, Sender, SentMessage,
-    TopicConfig, TopicTemplate,
+    self, Broker, Decision, Delivery, GroupQueue, HalfId, LongPoll, LongPollBudget, LongPollMemory,
+    Payload, Polled, PullRequest, PullStatus, ReadLimits, RecordFlags, SendRequest, Sender,
+    SentMessage, TopicConfig, TopicTemplate,
 };
 use crate::error::Error;
 use crate::filter::Filter;
@@ -187,7 +187,7 @@ impl Machine {
         let advertiser = Arc::new(Advertiser::new(ports, BTreeMap::new(), &settings));
         let name_server = NameServer::open(settings.clone(), recorder.clone()).unwrap();
         let routes = name_server.routes.attach((&settings).into(), advertiser.clone());
-        let storage = Storage { log: Arc::new(log), metadata: recorder.clone() };
+        let storage = Storage { log: Arc::new(log), metadata: recorder.clone(), folder: None };
         let broker = Broker::open(settings, storage, advertiser, routes).unwrap();
         Machine { broker, disk, recovery, recorder, _folder: folder }
     }
@@ -311,7 +311,10 @@ impl Client {
             filter: None,
             required_version: None,
             commit: None,
-            long_poll: LongPoll { timeout: Duration::ZERO, budget: &LongPollBudget::default() },
+            long_poll: LongPoll {
+                timeout: Duration::ZERO,
+                budget: &LongPollBudget::new(&LongPollMemory::new(0)),
+            },
         };
         let Polled::Ready(batch) = core::pull(&broker.reader, &from, request).unwrap() else {
             panic!("a pull with no time to wait was held")

@@ -7,7 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use graymq_remoting::Command;
-use graymq_remoting::connection::{Config, Connection, ConnectionError, Responder};
+use graymq_remoting::connection::{Config, Connection, ConnectionError, MemoryBudget, Responder};
 use graymq_remoting::frame::FrameError;
 use graymq_remoting::signature::{ACCESS_KEY, Credentials};
 use tokio::net::TcpStream;
@@ -37,6 +37,11 @@ pub(crate) struct Transport {
     tls: Option<Tls>,
     /// For a broker's connections to its name servers.
     pub connector: Option<TlsConnector>,
+    /// For requests that are being read and replies that are not sent yet.
+    buffer_memory: MemoryBudget,
+    /// The rest of `maxConnectionMemoryBytes`. Held pulls have a part of their own, because they
+    /// rightly make no progress, and must not leave large requests without room.
+    pub(super) long_poll_bytes: usize,
     logged: LoggedOnce,
 }
 
@@ -45,7 +50,21 @@ impl Transport {
         let tls = Tls::new(settings)?;
         let authenticator = Authenticator::new(settings)?;
         let connector = tls::connector(settings)?;
-        Ok(Arc::new(Transport { authenticator, tls, connector, logged: LoggedOnce::default() }))
+        let long_poll_bytes = settings.max_connection_memory_bytes / 4;
+        let buffer_memory =
+            MemoryBudget::new(settings.max_connection_memory_bytes - long_poll_bytes);
+        Ok(Arc::new(Transport {
+            authenticator,
+            tls,
+            connector,
+            buffer_memory,
+            long_poll_bytes,
+            logged: LoggedOnce::default(),
+        }))
+    }
+
+    pub(super) fn new_connection(&self) -> Connection {
+        Connection::with_budget(Config::default(), self.buffer_memory.clone())
     }
 
     /// The keys of the admin accounts, as they are now.
@@ -119,6 +138,13 @@ impl Transport {
         match outcome {
             Some(Err(ConnectionError::Frame(error))) => {
                 self.warn(client, local, format_args!("{error}{}", advice(&error)));
+            }
+            Some(Err(error @ ConnectionError::MemoryShort)) => {
+                self.warn(
+                    client,
+                    local,
+                    format_args!("{error}; the limit is maxConnectionMemoryBytes"),
+                );
             }
             Some(Err(error)) => tracing::debug!("the connection from {client} broke: {error}"),
             Some(Ok(_)) | None => {}

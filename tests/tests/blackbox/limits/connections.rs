@@ -107,6 +107,22 @@ async fn half_a_frame_takes_no_room_for_its_declared_length_and_stalls_nobody() 
 }
 
 #[tokio::test]
+async fn partial_frames_share_one_budget_and_are_closed_when_others_need_it() {
+    let server = capped(&["--set", "maxConnectionMemoryBytes=67108864"]).await;
+    let begun = [prefix(MAX_FRAME_BYTES, 0), vec![0; 15 << 20]].concat();
+    let bystander = server.wire("normal").await;
+    // Two fit. The server reads the third only after it has closed one of them.
+    let mut stalled = Vec::new();
+    for _ in 0..3 {
+        let mut raw = Raw::connect(&server).await;
+        raw.write(&begun).await;
+        stalled.push(raw);
+        bystander.send("T", "served", &[]).await;
+    }
+    until_logged(&server, "maxConnectionMemoryBytes").await;
+}
+
+#[tokio::test]
 async fn a_client_that_stops_reading_is_not_read_stalls_nobody_and_loses_nothing() {
     const PULLS: i64 = 130;
     let server = capped(&["--topic", "Progress:1"]).await;
@@ -170,7 +186,7 @@ async fn held_requests_with_long_filters_or_many_queues_meet_a_limit_on_their_me
         born_time: now.as_millis() as i64,
         ..PopRequest::default()
     }));
-    for (request, topic, most) in [(pull, "T", 32), (pop, "Wide", 256)] {
+    for (request, topic, most) in [(pull, "T", 31), (pop, "Wide", 255)] {
         let mut raw = Raw::connect(&server).await;
         raw.write(&[request.repeat(most), question(), request].concat()).await;
         assert_eq!(raw.read().await.unwrap().status(), ResponseCode::SUCCESS);

@@ -80,7 +80,7 @@ pub(super) fn heartbeat(
         }
         return answer.when_confirmed(joined, |(), _| Err(error.into()));
     }
-    let fields = [("IS_SUB_CHANGE", body.without_sub.then_some(true))];
+    let fields = [("IS_SUPPORT_HEART_BEAT_V2", false), ("IS_SUB_CHANGE", body.without_sub)];
     answer.when_confirmed(joined, move |(), answer| answer.send(Reply::success().fields(fields)))
 }
 

@@ -5,6 +5,7 @@ mod admin;
 mod assignment;
 mod callback;
 mod context;
+mod lite_topics;
 mod lookup;
 mod membership;
 mod offsets;
@@ -16,7 +17,6 @@ mod transaction;
 
 use std::sync::Arc;
 
-use graymq_remoting::connection::{Config, Connection};
 use graymq_remoting::{Command, RequestCode};
 
 use self::callback::Callbacks;
@@ -26,7 +26,7 @@ use super::failure::Failure;
 use super::faults::Injector;
 use super::transport::Transport;
 use crate::admission::{Admission, Operation};
-use crate::core::Broker;
+use crate::core::{Broker, LongPollBudget, LongPollMemory};
 use crate::front::Accepted;
 use crate::groups::SessionInfo;
 use crate::model::{Lane, SessionId};
@@ -47,6 +47,7 @@ pub(crate) struct BrokerFront {
     transport: Arc<Transport>,
     injector: Injector,
     connections: Connections,
+    long_poll_memory: Arc<LongPollMemory>,
 }
 
 impl BrokerFront {
@@ -54,6 +55,7 @@ impl BrokerFront {
         broker.groups.always_allow(TOOLS_GROUP);
         Arc::new(BrokerFront {
             broker,
+            long_poll_memory: LongPollMemory::new(transport.long_poll_bytes),
             transport,
             injector: Injector::default(),
             connections: Connections::default(),
@@ -62,7 +64,7 @@ impl BrokerFront {
 
     /// Serves a connection to one of the broker's ports.
     pub async fn serve(self: Arc<Self>, accepted: Accepted, port: BrokerPort) {
-        let connection = Connection::new(Config::default());
+        let connection = self.transport.new_connection();
         let info = SessionInfo {
             id: SessionId::next(),
             address: accepted.client,
@@ -76,7 +78,7 @@ impl BrokerFront {
                 .membership
                 .open_session(info, Box::new(Callbacks(connection.peer()))),
             local_endpoint: accepted.local_endpoint,
-            long_polls: Default::default(),
+            long_polls: LongPollBudget::new(&self.long_poll_memory),
             has_read: Default::default(),
         });
         let _guard = ConnectionGuard { front: &self, client: &client };

@@ -11,6 +11,7 @@ use graymq_remoting::messages::{
 use graymq_remoting::{Command, Language, Reply, ResponseCode};
 
 use super::context::RequestContext;
+use super::lite_topics::refuse_lite_topic;
 use crate::admission::Operation;
 use crate::core::{Boundary, GroupQueue};
 use crate::front::remoting::answer::{Answer, Handled};
@@ -117,6 +118,7 @@ pub(super) fn search_offset(
     request: &Command<'_>,
     answer: &mut Answer<'_>,
 ) -> Handled {
+    refuse_lite_topic(request)?;
     let SearchOffsetRequest { topic, queue_id, timestamp, boundary_type } = request.header()?;
     let boundary = match boundary_type {
         BoundaryType::Lower => Boundary::FirstAtOrAfter,

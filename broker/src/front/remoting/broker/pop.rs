@@ -15,6 +15,7 @@ use graymq_remoting::messages::{
 use graymq_remoting::{Command, Reply, ResponseCode};
 
 use super::context::RequestContext;
+use super::lite_topics::refuse_lite_topic;
 use crate::core::{
     self, GroupQueue, Polled, PopBatch, PopRequest, PoppedFrom, PoppedQueue, ReadLimits,
 };
@@ -89,6 +90,7 @@ pub(super) fn acknowledge(
     request: &Command<'_>,
     answer: &mut Answer<'_>,
 ) -> Handled {
+    refuse_lite_topic(request)?;
     let AckRequest { consumer_group, topic, queue_id, offset, receipt } = request.header()?;
     let from = popped_queue(cx, consumer_group, topic, queue_id)?;
     let receipt = Receipt::parse(receipt).map_err(Error::invalid)?;
@@ -140,6 +142,7 @@ pub(super) fn change_invisible_time(
     request: &Command<'_>,
     answer: &mut Answer<'_>,
 ) -> Handled {
+    refuse_lite_topic(request)?;
     let header: ChangeInvisibleRequest = request.header()?;
     let ChangeInvisibleRequest { consumer_group, topic, queue_id, offset, .. } = header;
     let from = popped_queue(cx, consumer_group, topic, queue_id)?;
@@ -242,15 +245,22 @@ fn reply(
             body.push(as_delivered(record, topic.as_str(), &receipt));
         }
     }
+    let lists = lists.reply();
     let header = PopReply {
         pop_time,
         invisible_time_millis: *invisible_time_millis,
         revive_qid: *revive_qid,
         rest_num: unread.cast_signed(),
-        ..lists.reply()
+        start_offset_info: lists.start_offset_info.or(Some("")),
+        msg_offset_info: lists.msg_offset_info.or(Some("")),
+        ..lists
     };
-    let code = if body.is_empty() { ResponseCode::POLLING_TIMEOUT } else { ResponseCode::SUCCESS };
-    answer.send(Reply::new(code).fields(header).body(Slices(body.iter())))
+    let reply = if body.is_empty() {
+        Reply::error(ResponseCode::POLLING_TIMEOUT, "NO_MESSAGE_IN_QUEUE")
+    } else {
+        Reply::success().remark("FOUND")
+    };
+    answer.send(reply.fields(header).body(Slices(body.iter())))
 }
 
 /// A retry goes under the name of the popped `topic`, so it must bring its receipt along.

@@ -8,6 +8,7 @@ use graymq_remoting::messages::{PullReply, PullRequest as Header};
 use graymq_remoting::{Command, Reply, ResponseCode};
 
 use super::context::RequestContext;
+use super::lite_topics::refuse_lite_topic;
 use crate::core::{self, Batch, Polled, PullRequest, PullStatus, ReadLimits};
 use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
@@ -26,6 +27,7 @@ pub(super) fn pull(
         )
         .into());
     }
+    refuse_lite_topic(request)?;
     let own_filter = || {
         cx.broker.settings.parse_filter(
             header.expression_type.unwrap_or_default(),
@@ -33,6 +35,9 @@ pub(super) fn pull(
         )
     };
     let hold_millis = if header.has(Header::SUSPEND) { header.suspend_timeout_millis } else { 0 };
+    // An absent offset reads as 0, and must not move the group back to the start.
+    let commits = header.has(Header::COMMIT)
+        && (header.commit_offset != 0 || request.fields.get("commitOffset") == Some("0"));
     let settings = cx.broker.settings.get();
     let pull = PullRequest {
         group: header.consumer_group,
@@ -48,10 +53,7 @@ pub(super) fn pull(
         filter: header.has(Header::SUBSCRIPTION).then(own_filter).transpose()?,
         required_version: Some(header.sub_version),
         // A client that has no offset yet says -1.
-        commit: u64::try_from(header.commit_offset)
-            .ok()
-            .filter(|_| header.has(Header::COMMIT))
-            .map(QueueOffset),
+        commit: u64::try_from(header.commit_offset).ok().filter(|_| commits).map(QueueOffset),
         long_poll: cx.long_poll(hold_millis),
     };
     cx.connection.has_read.store(true, Ordering::Relaxed);
@@ -68,11 +70,15 @@ fn conclude(pulled: Polled<Batch>, answer: &mut Answer<'_>) -> Handled {
 }
 
 fn reply(Batch { status, records, next, bounds }: Batch, answer: &mut Answer<'_>) -> Handled {
-    let code = match status {
-        PullStatus::Found => ResponseCode::SUCCESS,
-        PullStatus::Nothing => ResponseCode::PULL_NOT_FOUND,
-        PullStatus::Skipped => ResponseCode::PULL_RETRY_IMMEDIATELY,
-        PullStatus::Moved => ResponseCode::PULL_OFFSET_MOVED,
+    // Apache's remark is the status of its store.
+    let (code, remark) = match status {
+        PullStatus::Found => (ResponseCode::SUCCESS, "FOUND"),
+        PullStatus::Nothing if bounds.end.0 == 0 => {
+            (ResponseCode::PULL_NOT_FOUND, "NO_MESSAGE_IN_QUEUE")
+        }
+        PullStatus::Nothing => (ResponseCode::PULL_NOT_FOUND, "OFFSET_OVERFLOW_ONE"),
+        PullStatus::Skipped => (ResponseCode::PULL_RETRY_IMMEDIATELY, "NO_MATCHED_MESSAGE"),
+        PullStatus::Moved => (ResponseCode::PULL_OFFSET_MOVED, "OFFSET_RESET"),
     };
     let header = PullReply {
         next_begin_offset: next.0.cast_signed(),
@@ -80,5 +86,12 @@ fn reply(Batch { status, records, next, bounds }: Batch, answer: &mut Answer<'_>
         max_offset: bounds.end.0.cast_signed(),
         ..PullReply::default()
     };
-    answer.send(Reply::new(code).fields(header).body(Slices(records.iter().map(Record::bytes))))
+    // graymq has no unit mode, which these flags belong to.
+    let unit_flags = [("topicSysFlag", "0"), ("groupSysFlag", "0")];
+    answer.send(
+        Reply::new(code)
+            .remark(remark)
+            .fields((header, unit_flags))
+            .body(Slices(records.iter().map(Record::bytes))),
+    )
 }

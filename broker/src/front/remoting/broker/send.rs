@@ -209,7 +209,12 @@ pub(super) fn recall(
         &handle.unique_key,
         Timestamp(handle.due_timestamp),
     )?;
-    answer.when_confirmed(recalled, |(), answer| {
-        answer.send(Reply::success().fields([("msgId", handle.unique_key)]))
+    answer.when_confirmed(recalled, move |(), answer| {
+        answer.send(
+            Reply::success().fields([
+                ("msgId", &*handle.unique_key),
+                ("MSG_REGION", SendReply::default().region),
+            ]),
+        )
     })
 }

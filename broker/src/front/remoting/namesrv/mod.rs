@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use graymq_remoting::connection::{Config, Connection};
 use graymq_remoting::{Command, RequestCode};
 
 pub(crate) use self::registration::RegistrationRules;
@@ -60,7 +59,7 @@ impl NameServerFront {
 
     /// Serves a connection to the name server port of `lane`.
     pub async fn serve(self: Arc<Self>, accepted: Accepted, lane: Lane) {
-        let connection = Connection::new(Config::default());
+        let connection = self.transport.new_connection();
         let caller = Caller {
             ip: accepted.client.ip(),
             view: ClientView { lane, local_endpoint: accepted.local_endpoint },

@@ -1,13 +1,16 @@
 //! Configuring, listing and deleting groups.
 
+use std::collections::BTreeMap;
+
 use graymq_remoting::messages::{
     self as wire, DeleteGroupRequest, GroupConfigList, GroupList, GroupRequest, GroupTable,
     TopicList, TopicRequest,
 };
 use graymq_remoting::{Command, Reply};
 use serde::Deserialize;
+use serde_json::json;
 
-use super::replies::{data_version, own_address};
+use super::replies::{WithKeys, data_version, own_address};
 use crate::admin::{group_configs, members};
 use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
@@ -57,13 +60,13 @@ pub(super) fn list_groups(
     answer: &mut Answer<'_>,
 ) -> Handled {
     let groups = cx.broker.groups.listed().into_iter();
-    let subscription_group_table = groups
+    let subscription_group_table: BTreeMap<_, _> = groups
         .map(|handle| (handle.name.to_string(), described(handle.name.as_str(), &handle.config())))
         .collect();
-    answer.send(
-        Reply::success()
-            .json(GroupTable { data_version: data_version(cx), subscription_group_table }),
-    )
+    let total = [("totalGroupNum", subscription_group_table.len())];
+    let body = GroupTable { data_version: data_version(cx), subscription_group_table };
+    let keys = json!({ "forbiddenTable": {} });
+    answer.send(Reply::success().fields(total).json(WithKeys { body, keys }))
 }
 
 pub(super) fn delete_group(
@@ -111,7 +114,13 @@ fn configure(wanted: &wire::GroupConfig, old: &GroupConfig) -> Result<GroupConfi
         match name.strip_prefix('-') {
             Some(name) => attributes.remove(name),
             None => {
-                attributes.insert(name.strip_prefix('+').unwrap_or(name).to_owned(), value.clone())
+                let name = name.strip_prefix('+').unwrap_or(name);
+                if name == "lite.bind.topic" {
+                    return Err(Error::invalid(
+                        "lite topics (the group attribute lite.bind.topic) are not supported",
+                    ));
+                }
+                attributes.insert(name.to_owned(), value.clone())
             }
         };
     }
@@ -128,13 +137,15 @@ fn configure(wanted: &wire::GroupConfig, old: &GroupConfig) -> Result<GroupConfi
 }
 
 fn described(name: &str, config: &GroupConfig) -> wire::GroupConfig {
+    // A group that no tool has configured has the defaults.
+    let mut stored = wire::GroupConfig::deserialize(&config.for_tools).unwrap_or_default();
+    stored.group_retry_policy.kind.get_or_insert_with(|| "CUSTOMIZED".to_owned());
     wire::GroupConfig {
         group_name: name.to_owned(),
         consume_enable: config.consume_enabled,
         consume_broadcast_enable: config.broadcast_enabled,
         retry_queue_nums: config.retry_queues.cast_signed(),
         retry_max_times: config.max_retries,
-        // A group that no tool has configured has none of the rest.
-        ..wire::GroupConfig::deserialize(&config.for_tools).unwrap_or_default()
+        ..stored
     }
 }

@@ -1,14 +1,17 @@
 //! How far groups have got.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use graymq_remoting::messages::{
     AllOffsets, BrokerConsumeStats, BrokerConsumeStatsRequest, ConsumeStats, ConsumeStatsRequest,
     GroupTopicRequest, QueueProgress, TimeSpan, TimeSpans,
 };
 use graymq_remoting::{Command, Reply};
+use serde_json::json;
 
-use super::replies::{message_queue, own_address, store_time, store_time_before};
+use super::replies::{
+    WithKeys, data_version, message_queue, own_address, store_time, store_time_before,
+};
 use crate::admin::offsets;
 use crate::admin::offsets::{Progress, TopicChoice};
 use crate::admin::traffic::{Source, throughput};
@@ -119,16 +122,23 @@ pub(super) fn all_offsets(
     answer: &mut Answer<'_>,
 ) -> Handled {
     let mut all = AllOffsets::default();
+    let mut topics_by_group = BTreeMap::<_, BTreeSet<_>>::new();
     for handle in cx.broker.groups.listed() {
         let group = &handle.name;
         for Progress { queue, offset, .. } in
             offsets::progress(cx.broker, group.as_str(), &TopicChoice::default())?
         {
+            topics_by_group.entry(group.to_string()).or_default().insert(queue.topic.to_string());
             let offsets = all.offset_table.entry(format!("{}@{group}", queue.topic)).or_default();
             offsets.extend(offset.map(|offset| (queue.id.cast_signed(), offset.0.cast_signed())));
         }
     }
-    answer.send(Reply::success().json(all))
+    let keys = json!({
+        "dataVersion": data_version(cx),
+        "groupTopicMap": topics_by_group,
+        "pullOffsetTable": {},
+    });
+    answer.send(Reply::success().json(WithKeys { body: all, keys }))
 }
 
 fn by_topic(progress: &[Progress]) -> impl Iterator<Item = &[Progress]> {

@@ -5,9 +5,10 @@ use graymq_remoting::messages::{
     ResumeCheckRequest, TopicRequest, TopicStats,
 };
 use graymq_remoting::{Command, Reply};
+use serde_json::json;
 
 use super::connections::described;
-use super::replies::{message_queue, store_time_before};
+use super::replies::{WithKeys, data_version, message_queue, store_time_before};
 use crate::admin::members;
 use crate::admin::traffic::{Source, throughput};
 use crate::core::entries;
@@ -84,7 +85,9 @@ pub(super) fn delay_offsets(
 ) -> Handled {
     let offsets =
         cx.broker.schedule.level_offsets()?.into_iter().map(|offset| offset.0.cast_signed());
-    answer.send(Reply::success().json(DelayOffsets { offset_table: (1..).zip(offsets).collect() }))
+    let body = DelayOffsets { offset_table: (1..).zip(offsets).collect() };
+    let keys = json!({ "dataVersion": data_version(cx) });
+    answer.send(Reply::success().json(WithKeys { body, keys }))
 }
 
 pub(super) fn resume_checks(

@@ -1,10 +1,20 @@
 //! Values that several replies to tools contain.
 
 use graymq_remoting::messages::{DataVersion, MessageQueue};
+use serde::Serialize;
 
 use crate::front::remoting::broker::context::RequestContext;
 use crate::model::{Lane, QueueKey, QueueOffset};
 use crate::route::Endpoint;
+
+/// A body with further keys. Apache always sends them, and some clients fail without one.
+#[derive(Serialize)]
+pub(super) struct WithKeys<T> {
+    #[serde(flatten)]
+    pub body: T,
+    #[serde(flatten)]
+    pub keys: serde_json::Value,
+}
 
 pub(super) fn message_queue(cx: &RequestContext<'_>, queue: &QueueKey) -> MessageQueue {
     MessageQueue {

@@ -1,26 +1,57 @@
 //! The broker's rates and totals, under the names that Apache's tools look for.
 
+use std::collections::BTreeMap;
+
+use graymq_remoting::connection::Config;
 use graymq_remoting::messages::{BrokerStats, BrokerStatsRequest, KvTable, StatsItem};
 use graymq_remoting::{Command, Reply, ResponseCode};
 
 use crate::admin::traffic::{Source, throughput};
+use crate::core::Broker;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::broker::context::RequestContext;
 use crate::front::remoting::failure::Failure;
-use crate::model::excerpt;
+use crate::model::{excerpt, system_topic};
 use crate::stats::{Counters, DailyTotals, Window};
+use crate::sys::disk_bytes;
 
 /// A request is handled by the thread that read it, and a message is indexed as it is stored. So
 /// there is nothing of what these figures measure.
-const ALWAYS_ZERO: [&str; 8] = [
+const ALWAYS_ZERO: [&str; 23] = [
     "dispatchBehindBytes",
+    "dispatchMaxBuffer",
     "pageCacheLockTimeMills",
+    "remainTransientStoreBufferNumbs",
+    "startAcceptSendRequestTimeStamp",
+    "EndTransactionQueueSize",
+    "EndTransactionThreadPoolQueueCapacity",
+    "litePullThreadPoolQueueHeadWaitTimeMills",
+    "litePullThreadPoolQueueCapacity",
+    "litePullThreadPoolQueueSize",
     "sendThreadPoolQueueSize",
+    "sendThreadPoolQueueCapacity",
     "sendThreadPoolQueueHeadWaitTimeMills",
     "pullThreadPoolQueueSize",
+    "pullThreadPoolQueueCapacity",
     "pullThreadPoolQueueHeadWaitTimeMills",
+    "queryThreadPoolQueueSize",
+    "queryThreadPoolQueueCapacity",
+    "queryThreadPoolQueueHeadWaitTimeMills",
     "ackThreadPoolQueueSize",
+    "ackThreadPoolQueueCapacity",
     "ackThreadPoolQueueHeadWaitTimeMills",
+    "timerOffsetBehind",
+];
+/// graymq does not measure these. They are sent as 0, because tools fail if one is absent.
+const NOT_MEASURED: [&str; 8] = [
+    "getMessageEntireTimeMax",
+    "putMessageEntireTimeMax",
+    "putMessageFailedTimes",
+    "putLatency99",
+    "putLatency999",
+    "timerReadBehind",
+    "timerEnqueueTps",
+    "timerDequeueTps",
 ];
 
 /// Picks one figure of a count.
@@ -42,7 +73,19 @@ pub(super) fn runtime_info(
     let uptime = broker.stats.uptime().as_secs();
     let (days, hours, minutes) = (uptime / 86_400, uptime / 3600 % 24, uptime / 60 % 60);
     let delivered = rates(cx, &[Source::Delivered], MESSAGES);
+    let (total_bytes, free_bytes) = capacity(broker, log.positions.end.0 - log.positions.start.0);
+    let used_ratio = format!("{:.4}", average(total_bytes.saturating_sub(free_bytes), total_bytes));
     let figures = [
+        ("brokerVersion", Config::default().version.to_string()),
+        (
+            "commitLogDirCapacity",
+            format!("Total : {}, Free : {}.", gibibytes(total_bytes), gibibytes(free_bytes)),
+        ),
+        ("commitLogDiskRatio", used_ratio.clone()),
+        ("consumeQueueDiskRatio", used_ratio),
+        // Apache says the same until it has measured some.
+        ("putMessageDistributeTime", "null".to_owned()),
+        ("timerCongestNum", broker.pending.counts().delayed.to_string()),
         ("brokerActive", true.to_string()),
         ("brokerVersionDesc", concat!("graymq-", env!("CARGO_PKG_VERSION")).to_owned()),
         ("bootTimestamp", (broker.clock.wall() - broker.stats.uptime()).0.to_string()),
@@ -72,10 +115,35 @@ pub(super) fn runtime_info(
         // With no message kept, tools are to show that the oldest has no age.
         ("earliestMessageTimeStamp", log.oldest.unwrap_or(broker.clock.wall()).0.to_string()),
     ];
-    let zeros = ALWAYS_ZERO.map(|name| (name, 0.to_string()));
-    let table =
+    let zeros = ALWAYS_ZERO.into_iter().chain(NOT_MEASURED).map(|name| (name, 0.to_string()));
+    let mut table: BTreeMap<_, _> =
         figures.into_iter().chain(zeros).map(|(name, value)| (name.to_owned(), value)).collect();
+    let levels = broker.topics.require(system_topic::DELAYED)?;
+    for (index, (next, level)) in
+        broker.schedule.level_offsets()?.iter().zip(&levels.queues).enumerate()
+    {
+        let end = level.queue.bounds().end;
+        table.insert(
+            format!("scheduleMessageOffset_{}", index + 1),
+            format!("{},{}", next.0, end.0),
+        );
+    }
     answer.send(Reply::success().json(KvTable { table }))
+}
+
+/// The total and the free bytes of what holds the log. Both are 0 if the system does not tell.
+fn capacity(broker: &Broker, log_bytes: u64) -> (u64, u64) {
+    match &broker.data_folder {
+        Some(folder) => disk_bytes(folder).unwrap_or_default(),
+        None => {
+            let limit = broker.settings.get().memory_limit_bytes;
+            (limit, limit.saturating_sub(log_bytes))
+        }
+    }
+}
+
+fn gibibytes(bytes: u64) -> String {
+    format!("{:.3} GiB", bytes as f64 / f64::from(1 << 30))
 }
 
 /// The rates over 10 seconds, a minute and 10 minutes.

@@ -71,11 +71,33 @@ fn change_attribute(config: &mut TopicConfig, change: &str) -> Result<(), Error>
         (Some(("grayQueueRouting", routing)), _) => {
             config.gray_queue_routing = routing.parse().map_err(|_| bad("broker or client"))?
         }
-        (Some((name, value)), _) => _ = config.attributes.insert(name.to_owned(), value.to_owned()),
+        (Some((name, value)), _) => {
+            if let Some(feature) = unsupported_feature(name, value) {
+                let change = excerpt(change);
+                return Err(Error::Invalid(format!(
+                    "the topic attribute {change} asks for {feature}, which graymq does not support"
+                )));
+            }
+            config.attributes.insert(name.to_owned(), value.to_owned());
+        }
         (None, Some("grayQueueSize")) => config.gray_queue_size = 0,
         (None, Some("grayQueueRouting")) => config.gray_queue_routing = Default::default(),
         (None, Some(name)) => _ = config.attributes.remove(name),
         (None, None) => return Err(bad("+name=value or -name")),
     }
     Ok(())
+}
+
+/// What Apache would do for this attribute and graymq would not.
+fn unsupported_feature(name: &str, value: &str) -> Option<&'static str> {
+    match (name, value.to_ascii_uppercase().as_str()) {
+        ("message.type", "PRIORITY") => Some("message priorities"),
+        ("message.type", "LITE") => Some("lite topics"),
+        ("cleanup.policy", "COMPACTION") => Some("compaction"),
+        ("queue.type", "BATCHCQ") => Some("batch consume queues"),
+        ("lite.topic.expiration" | "reserve.time", "-1") => None,
+        ("lite.topic.expiration", _) => Some("lite topics"),
+        ("reserve.time", _) => Some("a retention time for one topic"),
+        _ => None,
+    }
 }

@@ -1,14 +1,15 @@
 //! Listing topics, and changing many at once.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use graymq_remoting::messages::{
     self as wire, CreateTopicRequest, TopicConfigList, TopicFilterType, TopicList, TopicRequest,
     TopicTable,
 };
 use graymq_remoting::{Command, Reply};
+use serde_json::json;
 
-use super::replies::data_version;
+use super::replies::{WithKeys, data_version};
 use super::topic_changes::configure;
 use crate::admin::topics;
 use crate::core::TopicConfig;
@@ -65,12 +66,18 @@ pub(super) fn list_topics(
     answer: &mut Answer<'_>,
 ) -> Handled {
     let topics = cx.broker.topics.all().into_iter();
-    let topic_config_table = topics
+    let topic_config_table: BTreeMap<_, _> = topics
         .map(|topic| (topic.name.to_string(), described(topic.name.as_str(), topic.config.clone())))
         .collect();
-    answer.send(
-        Reply::success().json(TopicTable { data_version: data_version(cx), topic_config_table }),
-    )
+    let total = [("totalTopicNum", topic_config_table.len())];
+    let body = TopicTable { data_version: data_version(cx), topic_config_table };
+    // These describe static topics, of which there are none.
+    let keys = json!({
+        "mappingDataVersion": body.data_version,
+        "topicQueueMappingDetailMap": {},
+        "topicQueueMappingInfoMap": {},
+    });
+    answer.send(Reply::success().fields(total).json(WithKeys { body, keys }))
 }
 
 pub(super) fn list_system_topics(

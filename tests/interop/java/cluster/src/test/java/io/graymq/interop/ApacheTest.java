@@ -3,14 +3,6 @@ package io.graymq.interop;
 import static io.graymq.interop.Waiting.await;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import java.io.IOException;
-import java.net.BindException;
-import java.net.InetAddress;
-import java.net.ServerSocket;
-import java.nio.file.Files;
-import java.nio.file.Path;
-import java.time.Duration;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
 import org.apache.rocketmq.common.TopicConfig;
@@ -59,10 +51,7 @@ class ApacheTest extends ClusterTest {
         String normal = nameServer.address(Lane.NORMAL);
         Node ours = broker("ours", normal, "--topic", TOPIC + ":2");
         int port = freePortWithVip();
-        Child theirs = apache("broker.BrokerStartup", "brokerName=theirs", "brokerIP1=127.0.0.1", "brokerIP2=127.0.0.1",
-            "listenPort=" + port, "haListenPort=" + freePort(), "namesrvAddr=" + normal,
-            "storePathRootDir=" + folder.resolve("store"), "mappedFileSizeCommitLog=" + (16 << 20),
-            "brokerFastFailureEnable=false", "timerWheelEnable=false");
+        Child theirs = apacheBroker("theirs", port, normal, "timerWheelEnable=false");
         await("the registration")
             .untilAsserted(() -> assertThat(nameServer.command("cluster", "list")).contains("Apache's"));
 
@@ -85,42 +74,11 @@ class ApacheTest extends ClusterTest {
         return admin.examineTopicRouteInfo(TOPIC).getQueueDatas().get(0);
     }
 
-    /** A free port whose VIP companion, two below it, is free too. */
-    private static int freePortWithVip() throws IOException {
-        while (true) {
-            int port = freePort();
-            try (ServerSocket vip = new ServerSocket(port - 2, 1, InetAddress.getLoopbackAddress())) {
-                return vip.getLocalPort() + 2;
-            } catch (BindException taken) {
-                System.out.println("port " + (port - 2) + " is taken");
-            }
-        }
-    }
-
     private DefaultMQAdminExt admin(String nameServer) throws Exception {
         DefaultMQAdminExt admin = new DefaultMQAdminExt(15_000);
         configure(admin, nameServer, "admin");
         admin.start();
         afterwards(admin::shutdown);
         return admin;
-    }
-
-    /** Starts one of Apache's servers on loopback, from the jars that this test runs with. */
-    private Child apache(String main, String... settings) throws IOException {
-        Path file = folder.resolve("apache.conf");
-        Files.writeString(file, "bindAddress=127.0.0.1\n" + String.join("\n", settings));
-        String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
-        List<String> command = new ArrayList<>(List.of(java,
-            "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g", "-Duser.home=" + folder,
-            "-Drocketmq.home.dir=" + folder, "-Dtls.server.mode=disabled",
-            "-cp", System.getProperty("java.class.path")));
-        for (String opened : List.of("java.nio", "sun.nio.ch", "jdk.internal.ref", "jdk.internal.misc")) {
-            command.add("--add-opens=java.base/" + opened + "=ALL-UNNAMED");
-        }
-        command.addAll(List.of("org.apache.rocketmq." + main, "-c", file.toString()));
-        Child server = own(new Child(command, folder.resolve("apache.log")));
-        await(main).atMost(Duration.ofMinutes(2)).failFast(server::assertRunning)
-            .until(() -> server.output().contains("boot success"));
-        return server;
     }
 }

@@ -1,12 +1,15 @@
 package io.graymq.interop;
 
+import static io.graymq.interop.Waiting.await;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.IOException;
+import java.net.BindException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
@@ -62,6 +65,18 @@ abstract class ClusterTest {
         }
     }
 
+    /** A free port whose VIP companion, two below it, is free too. */
+    static int freePortWithVip() throws IOException {
+        while (true) {
+            int port = freePort();
+            try (ServerSocket vip = new ServerSocket(port - 2, 1, InetAddress.getLoopbackAddress())) {
+                return vip.getLocalPort() + 2;
+            } catch (BindException taken) {
+                System.out.println("port " + (port - 2) + " is taken");
+            }
+        }
+    }
+
     static String addresses(Lane lane, Node... nameServers) {
         return Stream.of(nameServers).map(node -> node.address(lane)).collect(Collectors.joining(";"));
     }
@@ -80,6 +95,32 @@ abstract class ClusterTest {
         List<String> all = new ArrayList<>(List.of("-n", nameServers, "--set", "brokerName=" + name));
         all.addAll(List.of(flags));
         return node("broker", all);
+    }
+
+    /** Starts one of Apache's servers on loopback, from the jars that this test runs with. */
+    Child apache(String main, String... settings) throws IOException {
+        Path file = folder.resolve(main + ".conf");
+        Files.writeString(file, "bindAddress=127.0.0.1\n" + String.join("\n", settings));
+        String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
+        List<String> command = new ArrayList<>(List.of(java,
+            "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g", "-Duser.home=" + folder,
+            "-Drocketmq.home.dir=" + folder, "-Dtls.server.mode=disabled",
+            "-cp", System.getProperty("java.class.path")));
+        for (String opened : List.of("java.nio", "sun.nio.ch", "jdk.internal.ref", "jdk.internal.misc")) {
+            command.add("--add-opens=java.base/" + opened + "=ALL-UNNAMED");
+        }
+        command.addAll(List.of("org.apache.rocketmq." + main, "-c", file.toString()));
+        Child server = own(new Child(command, folder.resolve(main + ".log")));
+        await(main).atMost(Duration.ofMinutes(2)).failFast(server::assertRunning)
+            .until(() -> server.output().contains("boot success"));
+        return server;
+    }
+
+    Child apacheBroker(String name, int port, String nameServer, String... settings) throws IOException {
+        return apache("broker.BrokerStartup", "brokerName=" + name, "brokerIP1=127.0.0.1", "brokerIP2=127.0.0.1",
+            "listenPort=" + port, "haListenPort=" + freePort(), "namesrvAddr=" + nameServer,
+            "storePathRootDir=" + folder.resolve("store"), "mappedFileSizeCommitLog=" + (16 << 20),
+            "brokerFastFailureEnable=false", String.join("\n", settings));
     }
 
     DefaultMQProducer producer(String nameServers) throws MQClientException {
