@@ -48,7 +48,7 @@ pub(crate) fn advance_clock(broker: &Broker, by: Duration) -> BrokerResult<()> {
 /// Drops every message, pending or stored, and all claims, flags, rules and faults. Topics, groups,
 /// members and their locks stay. So do the clock, and a policy that name servers own.
 ///
-/// All traffic waits meanwhile, so that no client sees a part of the change.
+/// All groups wait meanwhile, so that no consumer sees a part of the change.
 pub(crate) fn reset(broker: &Broker) -> BrokerResult<()> {
     broker.faults.clear();
     blocking(|| {

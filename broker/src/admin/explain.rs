@@ -37,9 +37,15 @@ pub(crate) enum Failed {
     DeadLetter,
 }
 
-/// Up to three sentences, each on a line.
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.describe(None))
+    }
+}
+
+impl Explanation {
+    /// Up to three sentences, each on a line. `next` explains the message's next record, if any.
+    pub fn describe(&self, next: Option<&Explanation>) -> String {
         let Explanation { broker, queue, offset, mark, delivery, failed } = self;
         let broker = broker.as_ref().map(|name| format!(" on broker {name}")).unwrap_or_default();
         let DeliveryReport { lane, reason, filter, passes_filter, committed } = delivery;
@@ -49,7 +55,7 @@ impl fmt::Display for Explanation {
         };
         let stored = format!("The message at offset {offset} in {queue}{broker} {mark}.");
         let Some(lane) = lane else {
-            return write!(f, "{stored}\nIt goes to no lane, as {reason}.");
+            return format!("{stored}\nIt goes to no lane, as {reason}.");
         };
         let outcome = match (filter, passes_filter, committed) {
             _ if *failed == Some(Failed::RetryWaits) => {
@@ -59,11 +65,14 @@ impl fmt::Display for Explanation {
                 "That lane failed to consume it, and it is now a dead letter.".to_owned()
             }
             (Some(filter), Some(false), _) => format!("That lane's filter {filter:?} skips it."),
+            (_, _, true) if next.is_some_and(|next| next.queue.topic.is_retry()) => {
+                "That lane failed to consume it, and it was retried.".to_owned()
+            }
             (_, _, true) => "That lane has committed it.".to_owned(),
             (None, _, false) => "That lane does not subscribe to the topic.".to_owned(),
             (Some(_), _, false) => "That lane has not committed it yet.".to_owned(),
         };
-        write!(f, "{stored}\nIt goes to lane {lane}, as {reason}.\n{outcome}")
+        format!("{stored}\nIt goes to lane {lane}, as {reason}.\n{outcome}")
     }
 }
 

@@ -70,7 +70,7 @@ impl MessageLog for LocalLog {
         let Some(record) = self.messages.read(popped) else { return Ok(()) };
         let topic = self.topics.require(retry_topic.as_str())?;
         let mut message = Message::from(&record);
-        message.reconsume_times = message.reconsume_times.saturating_add((!lease.suspended).into());
+        message.reconsume_times = message.reconsume_times.saturating_add((!lease.put_back).into());
         if !keeps_mark(&message.mark) {
             message.unmark();
         }

@@ -29,12 +29,12 @@ pub(crate) struct Lease {
     pub repeats: u32,
     /// The consumer has put the message back on purpose, so its return is not a counted attempt.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub suspended: bool,
+    pub put_back: bool,
 }
 
 impl Lease {
     pub fn new(since: Timestamp, until: Timestamp) -> Lease {
-        Lease { since, until, repeats: 0, suspended: false }
+        Lease { since, until, repeats: 0, put_back: false }
     }
 }
 
@@ -45,7 +45,7 @@ pub(crate) struct Renewal {
     pub since: Timestamp,
     /// How long the message stays invisible, from now.
     pub invisible: Duration,
-    pub suspended: bool,
+    pub put_back: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

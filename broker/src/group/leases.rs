@@ -62,12 +62,12 @@ pub(super) fn renew(
     routing: &mut Routing,
     queue: &QueueKey,
     id: LeaseId,
-    Renewal { since, invisible, suspended }: Renewal,
+    Renewal { since, invisible, put_back }: Renewal,
     now: Timestamp,
     effects: &mut Effects,
 ) {
     change(routing, queue, id, effects, |inflight, lease| {
-        inflight.grant(id.offset, Lease { since, until: now + invisible, suspended, ..lease });
+        inflight.grant(id.offset, Lease { since, until: now + invisible, put_back, ..lease });
     });
 }
 

@@ -244,7 +244,7 @@ fn take_again(
         }
         let Some(entry) = cx.entry_at(queue, offset) else { break };
         bytes += u64::from(entry.size);
-        let repeats = earlier.repeats.saturating_add(u32::from(!is_repeat && !earlier.suspended));
+        let repeats = earlier.repeats.saturating_add(u32::from(!is_repeat && !earlier.put_back));
         messages.push((entry, Lease { repeats, ..lease }));
     }
     messages

@@ -457,3 +457,20 @@ async fn a_suspended_message_comes_back_without_a_counted_attempt() {
         assert_eq!(got.reconsume_times, reconsume_times);
     }
 }
+
+#[tokio::test]
+async fn explain_does_not_call_a_failed_attempt_committed() {
+    let server = Server::start(&["--topic", "T:1"]).await;
+    let wire = server.wire("normal").await;
+    send_all(&wire, &["a"], &[("UNIQ_KEY", "id")]).await;
+    let [first] = expect(pop(&wire, header()).await, ["a"]);
+    hide(&wire, &first, 0).await;
+    let [second] = expect(pop(&wire, held()).await, ["a"]);
+    ack(&wire, &second).await;
+    let text = server.ctl(&["explain", "id", "--group", "G"]);
+    let outcomes: Vec<_> = text.lines().filter(|line| line.starts_with("That lane")).collect();
+    assert_eq!(
+        outcomes,
+        ["That lane failed to consume it, and it was retried.", "That lane has committed it."]
+    );
+}

@@ -69,15 +69,23 @@ async fn live_lanes_and_their_held_pulls_go_on() {
     let lite = server.wire("gray").await;
     lite.pull("G", "T", 0).await;
     normal.send("T", "earlier", &MARKED).await;
-    let (for_normal, for_gray, ()) =
-        tokio::join!(normal.call(held(1)), lite.call(held(1)), async {
-            // A connection's requests are handled in order, so both pulls are held after this.
-            tokio::task::yield_now().await;
-            tokio::join!(normal.end("T"), lite.end("T"));
-            server.ctl(&["reset"]);
-            normal.send("T", "marked", &MARKED).await;
-            normal.send("T", "plain", &[]).await;
-        });
+    // The reset wakes both pulls. If normal's runs again only after "marked" was sent, it skips that
+    // message and tells its client to go on from there.
+    let normal_pull = async {
+        let reply = normal.call(held(1)).await;
+        match reply.status() {
+            ResponseCode::PULL_RETRY_IMMEDIATELY => normal.call(held(2)).await,
+            _ => reply,
+        }
+    };
+    let (for_normal, for_gray, ()) = tokio::join!(normal_pull, lite.call(held(1)), async {
+        // A connection's requests are handled in order, so both pulls are held after this.
+        tokio::task::yield_now().await;
+        tokio::join!(normal.end("T"), lite.end("T"));
+        server.ctl(&["reset"]);
+        normal.send("T", "marked", &MARKED).await;
+        normal.send("T", "plain", &[]).await;
+    });
     assert_eq!([bodies(&for_normal), bodies(&for_gray)], [["plain"], ["marked"]]);
 
     let canary = server.wire("gray").await.join("new", "G", &[("T", "*")]).await;

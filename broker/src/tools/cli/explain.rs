@@ -4,7 +4,6 @@ use clap::Args;
 use ureq::http::Method;
 
 use super::remote::{Call, Remote};
-use crate::admin::explain::Explanation;
 use crate::front::http::api::Explanations;
 use crate::model::GroupName;
 
@@ -27,7 +26,8 @@ impl Explain {
             &["groups", self.group.as_str(), "messages", self.message_id.trim()],
         );
         let describe = |Explanations { records }: &Explanations| {
-            records.iter().map(Explanation::to_string).collect::<Vec<_>>().join("\n\n")
+            let texts = (1..).zip(records).map(|(next, record)| record.describe(records.get(next)));
+            texts.collect::<Vec<_>>().join("\n\n")
         };
         self.remote.show(call, describe).map(drop)
     }

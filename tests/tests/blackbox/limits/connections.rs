@@ -228,13 +228,22 @@ async fn running_out_of_files_stops_only_what_needs_one_and_only_for_as_long() {
     server.limit(Resource::Nofile, 0);
     let mut waiting = Raw::connect(&server).await;
     until_logged(&server, "cannot accept connections, and will keep trying").await;
-    assert_contains(&wire.try_send("T", &body, &[]).await.remark, "Too many open files");
+    let mut stored = vec![&*body];
+    let mut reply = wire.try_send("T", &body, &[]).await;
+    // The next segment may have been made in advance.
+    if reply.status() == ResponseCode::SUCCESS {
+        stored.push(&body);
+        reply = wire.try_send("T", &body, &[]).await;
+    }
+    assert_contains(&reply.remark, "Too many open files");
     wire.send("T", "fits", &[]).await;
-    assert_eq!(wire.dump("T").await, [&*body, "fits"]);
+    stored.push("fits");
+    assert_eq!(wire.dump("T").await, stored);
 
     server.limit(Resource::Nofile, 300);
     assert!(waiting.is_served().await);
     wire.send("T", &body, &[]).await;
+    stored.push(&body);
     server.restart().await;
-    assert_eq!(server.wire("normal").await.dump("T").await, [&*body, "fits", &*body]);
+    assert_eq!(server.wire("normal").await.dump("T").await, stored);
 }

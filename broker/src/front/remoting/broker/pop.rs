@@ -153,7 +153,7 @@ pub(super) fn change_invisible_time(
     // As on Apache, the receipts of an ordered pop keep its time.
     let since = if receipt.revive_qid == ORDERED_REVIVE_QID { lease.since } else { now };
     let suspend = request.fields.get("suspend").is_some_and(|it| it.eq_ignore_ascii_case("true"));
-    let renewal = Renewal { since, invisible: hidden, suspended: suspend };
+    let renewal = Renewal { since, invisible: hidden, put_back: suspend };
     let renewed = cx.broker.consumers.renew_lease(&from, lease, renewal)?;
     let fields = ChangeInvisibleReply {
         pop_time: since.0,

@@ -184,7 +184,7 @@ fn a_shortened_lease_is_retried_at_its_new_time() {
     let lease = receipts[0].lease;
     world.brokers[0].decide(|group, cx| {
         let invisible = Duration::from_secs(2);
-        let renewal = crate::group::Renewal { since: lease.since, invisible, suspended: false };
+        let renewal = crate::group::Renewal { since: lease.since, invisible, put_back: false };
         group.renew(&orders().queue, lease, renewal, cx);
     });
     world.run(1);
