@@ -29,6 +29,7 @@ pub struct Options {
     /// How appends reach the disk.
     pub flush: FlushMode,
     /// The most that an in-memory store holds in records and indexes. A store on disk ignores it.
+    /// Records that settle earlier ones may use an eighth more.
     pub memory_limit_bytes: u64,
 }
 

@@ -1,7 +1,7 @@
 //! One consumer group: its members, its offsets, and its lanes.
 //!
 //! Everything here is pure. Time and the log come in through a [`Context`], and what the caller
-//! must do goes out as [`Effects`], so the simulation runs the same code as the broker. A group
+//! must do goes out as [`effects::Effects`], so the simulation runs the same code as the broker. A group
 //! without lanes is the same code with only the lane `normal` in it.
 //!
 //! [`Group`] is the entry point. It calls these parts, each of which hides its own state:

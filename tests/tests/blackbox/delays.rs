@@ -184,3 +184,21 @@ async fn explain_tells_of_a_waiting_retry_and_of_a_dead_letter() {
         assert_contains(&server.ctl(&["explain", id, "--group", "G"]), fate);
     }
 }
+
+#[tokio::test]
+async fn a_long_timer_does_not_keep_a_full_store_full() {
+    let sizes =
+        ["maxStoreBytes=1048576", "mappedFileSizeCommitLog=262144", "memoryLimitBytes=2097152"];
+    let flags: Vec<_> = sizes.iter().flat_map(|size| ["--set", size]).collect();
+    let server =
+        Server::start(&[&flags[..], &["--topic", "T:1", "--topic", "Timed:1"]].concat()).await;
+    let wire = server.wire("normal").await;
+    wire.send("Timed", "timer", &[("TIMER_DELAY_SEC", "3600")]).await;
+    for body in ["x".repeat(50_000), "x".to_owned()] {
+        while wire.try_send("T", &body, &[]).await.status() == ResponseCode::SUCCESS {}
+    }
+    wire.ok(Request::new(RequestCode::DELETE_EXPIRED_COMMITLOG)).await;
+    wire.send("T", "there is room again", &[]).await;
+    server.ctl(&["clock", "advance", "2h"]);
+    assert_eq!(wire.dump("Timed").await, ["timer"]);
+}

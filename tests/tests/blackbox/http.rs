@@ -196,6 +196,8 @@ async fn a_refusal_names_the_field_and_the_cause_in_the_words_of_the_api() {
     let cases = [
         ("PUT /switch", "", "the body needs the field `on`"),
         ("PUT /switch", "7", "the body must be an object"),
+        ("PUT /switch", "[true]", "the body must be an object"),
+        ("POST /groups/G/lanes/gray/promote", " []", "the body must be an object"),
         ("PUT /switch", "[]", "the body must be an object"),
         ("PUT /switch", "on=true", "the body is not valid JSON: see byte 1 of line 1"),
         ("PUT /switch", r#"{"on": true}x"#, "the body is not valid JSON: see byte 13 of line 1"),

@@ -40,6 +40,8 @@ fn a_refused_argument_is_not_repeated_with_its_secret() {
         ("bench store --folder postgres://ops:SECRET@ADDRESS/db", 2, "expected a path"),
         ("test postgres://ops:SECRET@ADDRESS/db", 2, "expected a path"),
         ("postgres://ops:SECRET@ADDRESS/db", 2, "unrecognized"),
+        ("--memory postgres://ops:SECRET@ADDRESS/db", 2, "cannot be used"),
+        ("-p --set tls.server.keyPassword SECRET", 2, "cannot be used"),
         ("status --server https://ops:SECRET@ADDRESS", 2, "expected http://"),
         ("status --server http://ops:SECRET@ADDRESS", 1, "no answer"),
         ("status http://ops:SECRET@ADDRESS", 2, "group name"),

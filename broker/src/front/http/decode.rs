@@ -15,6 +15,10 @@ const WRONG_VALUE: [&str; 4] =
     ["invalid type: ", "invalid value: ", "invalid length ", "unknown variant `"];
 
 pub(super) fn body<T: DeserializeOwned>(json: &[u8]) -> Result<T, Problem> {
+    // serde would read an array as the values of the fields in order, so `[]` would mean `{}`.
+    if json.trim_ascii_start().starts_with(b"[") {
+        return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "the body must be an object"));
+    }
     let mut deserializer = serde_json::Deserializer::from_slice(json);
     let failure = match serde_path_to_error::deserialize(&mut deserializer) {
         Ok(value) => return deserializer.end().map(|()| value).map_err(|error| not_json(&error)),
@@ -70,8 +74,6 @@ impl Place<'_> {
     fn name(&self) -> String {
         match self.path.iter().next() {
             None | Some(Segment::Unknown) => format!("the {}", self.whole),
-            // An array may give the values of an object's fields in order.
-            Some(Segment::Seq { index }) => format!("item {} of the {}", index + 1, self.whole),
             Some(_) => format!("the {} {}", self.part, excerpt(&self.path.to_string())),
         }
     }

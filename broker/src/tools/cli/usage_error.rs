@@ -11,7 +11,10 @@ const SECRET_OPTIONS: [&str; 6] =
 pub(super) fn without_secrets(mut error: Error) -> Error {
     let refused = match error.kind() {
         ErrorKind::UnknownArgument => ContextKind::InvalidArg,
-        ErrorKind::InvalidSubcommand => ContextKind::InvalidSubcommand,
+        // A stray word after an option is taken for a subcommand that conflicts with it.
+        ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict => {
+            ContextKind::InvalidSubcommand
+        }
         _ => ContextKind::InvalidValue,
     };
     let Some(ContextValue::String(text)) = error.get(refused) else { return error };
