@@ -142,7 +142,8 @@ async fn http_bodies_have_limits() {
     for ((method, path), body, status, cause) in [
         (switch, " ".repeat((2 << 20) + 1), 413, "over the limit of 2097152 bytes"),
         (send, " ".repeat((32 << 20) + 1), 413, "over the limit of 33554432 bytes"),
-        (switch, "[".repeat(1 << 20), 422, "must be a boolean"),
+        (switch, "[".repeat(1 << 20), 422, "must be an object"),
+        (switch, format!(r#"{{"on":{}"#, "[".repeat(1 << 20)), 422, "must be a boolean"),
         (rule, json!({"where": "(".repeat(1000)}).to_string(), 400, "the limit of 100"),
     ] {
         let (found, answer) = server.http(method, path, &JSON, &body);
