@@ -47,13 +47,14 @@ impl Header {
         let mut header = Self::default();
         for (key, value) in plain_json::members(plain)? {
             let integer = || text(value).parse::<i32>().ok();
-            match key.as_str() {
+            // Letter case, `_` and `-` in a key do not matter.
+            match key.replace(['_', '-'], "").to_ascii_lowercase().as_str() {
                 "code" => header.code = integer()?,
                 "opaque" => header.opaque = integer()?,
                 "version" => header.version = integer()?,
                 "flag" => _ = integer()?,
                 "remark" => header.remark = text(value),
-                "extFields" => {
+                "extfields" => {
                     let fields = plain_json::members(value)?.into_iter();
                     header.fields.extend(fields.map(|(name, value)| (name, text(value))));
                 }
