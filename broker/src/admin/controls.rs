@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::brokers::Ping;
 use super::error::BrokerResult;
-use super::{Cluster, ClusterTask, Result, Task, merge};
+use super::{Cluster, ClusterTask, Error, Kind, Result, Task, merge};
 use crate::core::Broker;
 use crate::error::Error as BrokerError;
 use crate::faults::{Fault, Requests};
@@ -23,6 +23,25 @@ pub(crate) struct Faults {
 pub(crate) struct Clock {
     /// The sum of all advances.
     pub ahead_millis: i64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Controls {
+    /// Whether the reset, the clock and faults may be used.
+    pub enabled: bool,
+    /// Whether a reset would delete messages from a disk.
+    pub has_data_folder: bool,
+}
+
+fn require_enabled(enabled: bool) -> Result<()> {
+    let cause = "reset, clock and fault are turned off; start the server without testControlsEnable=false to use them";
+    if enabled { Ok(()) } else { Err(Error::new(Kind::Forbidden, cause)) }
+}
+
+/// Fails unless every broker is there and would obey. A control that had worked on only some of
+/// them could not be repeated: it would add a fault twice, or move a clock twice.
+async fn require_enabled_everywhere(cluster: &Cluster) -> Result<()> {
+    require_enabled(ShowControls.on_cluster(cluster).await?.enabled)
 }
 
 pub(crate) fn add_fault(broker: &Broker, fault: Fault) -> BrokerResult<()> {
@@ -60,6 +79,32 @@ pub(crate) fn reset(broker: &Broker) -> BrokerResult<()> {
 }
 
 #[derive(Serialize, Deserialize)]
+pub(crate) struct ShowControls;
+
+impl Task for ShowControls {
+    type Output = Controls;
+
+    async fn on_broker(self, broker: &Broker) -> Result<Controls> {
+        let enabled = broker.settings.get().test_controls_enable;
+        Ok(Controls { enabled, has_data_folder: broker.data_folder.is_some() })
+    }
+}
+
+impl ClusterTask for ShowControls {
+    async fn on_cluster(self, cluster: &Cluster) -> Result<Controls> {
+        let brokers = cluster.ask_all(&Ping).await.require_all()?.len();
+        // A broker of release 0.1.0 lacks this command. It has its controls on, and may have data.
+        let answers = cluster.ask_all(&self).await.found;
+        Ok(Controls {
+            enabled: cluster.name_server.allows_test_controls()
+                && answers.iter().all(|(_, controls)| controls.enabled),
+            has_data_folder: answers.len() < brokers
+                || answers.iter().any(|(_, controls)| controls.has_data_folder),
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
 pub(crate) struct ListFaults;
 
 impl Task for ListFaults {
@@ -87,6 +132,7 @@ impl Task for AddFault {
     type Output = Faults;
 
     async fn on_broker(self, broker: &Broker) -> Result<Faults> {
+        require_enabled(broker.settings.get().test_controls_enable)?;
         add_fault(broker, self.0)?;
         ListFaults.on_broker(broker).await
     }
@@ -94,8 +140,7 @@ impl Task for AddFault {
 
 impl ClusterTask for AddFault {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Faults> {
-        // Doing it again would add it twice where it had worked.
-        cluster.ask_all(&Ping).await.require_all()?;
+        require_enabled_everywhere(cluster).await?;
         match self.0.requests {
             Requests::Route => cluster.faults.add(self.0).map_err(BrokerError::from)?,
             _ => _ = cluster.ask_all(&self).await.require_found()?,
@@ -131,6 +176,7 @@ impl Task for AdvanceClock {
     type Output = Clock;
 
     async fn on_broker(self, broker: &Broker) -> Result<Clock> {
+        require_enabled(broker.settings.get().test_controls_enable)?;
         advance_clock(broker, self.0)?;
 
         Ok(Clock { ahead_millis: broker.clock.advanced_millis() })
@@ -139,8 +185,7 @@ impl Task for AdvanceClock {
 
 impl ClusterTask for AdvanceClock {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Clock> {
-        // Doing it again would move some clocks twice.
-        cluster.ask_all(&Ping).await.require_all()?;
+        require_enabled_everywhere(cluster).await?;
         cluster.ask_all(&self).await.first()
     }
 }
@@ -152,13 +197,14 @@ impl Task for Reset {
     type Output = ();
 
     async fn on_broker(self, broker: &Broker) -> Result<()> {
+        require_enabled(broker.settings.get().test_controls_enable)?;
         Ok(reset(broker)?)
     }
 }
 
 impl ClusterTask for Reset {
     async fn on_cluster(self, cluster: &Cluster) -> Result<()> {
-        cluster.ask_all(&Ping).await.require_all()?;
+        require_enabled_everywhere(cluster).await?;
         cluster.faults.clear();
         let clear = |policy: &mut Policy| {
             *policy = Policy::default();

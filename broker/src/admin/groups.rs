@@ -58,12 +58,17 @@ pub(crate) fn status_of(broker: &Broker, group: &GroupName) -> BrokerResult<Grou
 
 /// What is wrong with any group, in the order of their names.
 pub(crate) fn diagnose(broker: &Broker) -> Vec<Finding> {
+    diagnose_among(broker, |_| true)
+}
+
+fn diagnose_among(broker: &Broker, is_chosen: impl Fn(&GroupName) -> bool) -> Vec<Finding> {
     let mut active = broker.groups.all();
-    active.retain(|handle| handle.peek(Group::is_active));
+    active.retain(|handle| is_chosen(&handle.name) && handle.peek(Group::is_active));
     let mut findings: Vec<Finding> = blocking(|| {
         active.iter().flat_map(|handle| broker.groups.inspect(handle, Group::diagnose)).collect()
     });
     let losses = broker.retention.losses.findings(broker.clock.now().steady).into_iter();
+    let losses = losses.filter(|loss| is_chosen(&loss.group));
     findings.extend(losses.filter(|loss| broker.groups.require(loss.group.as_str()).is_ok()));
     findings.sort_by(|a, b| a.group.cmp(&b.group));
     findings
@@ -143,11 +148,32 @@ impl Task for Diagnose {
 
 impl ClusterTask for Diagnose {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Self::Output> {
-        cluster.ask_all(&self).await.partial(|parts| {
-            let parts = parts.into_iter().map(|(broker, part)| (broker, part.report.findings));
-            Findings { findings: merge::findings(parts) }
-        })
+        cluster.ask_all(&self).await.partial(merge_findings)
     }
+}
+
+/// A group that does not exist is an error, so that a mistyped name cannot pass a pipeline.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct DiagnoseGroup(pub GroupName);
+
+impl Task for DiagnoseGroup {
+    type Output = Partial<Findings>;
+
+    async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
+        broker.groups.require(self.0.as_str())?;
+        Ok(Findings { findings: diagnose_among(broker, |group| *group == self.0) }.into())
+    }
+}
+
+impl ClusterTask for DiagnoseGroup {
+    async fn on_cluster(self, cluster: &Cluster) -> Result<Self::Output> {
+        cluster.ask_all(&self).await.partial(merge_findings)
+    }
+}
+
+fn merge_findings(parts: Vec<(String, Partial<Findings>)>) -> Findings {
+    let parts = parts.into_iter().map(|(broker, part)| (broker, part.report.findings));
+    Findings { findings: merge::findings(parts) }
 }
 
 #[derive(Serialize, Deserialize)]

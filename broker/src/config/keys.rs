@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::credentials::Credentials;
 use super::enums::{ClientAuth, FlushDiskType, RequestMode, TlsMode};
 use super::value_types::{
-    Address, Boolean, BrokerId, Capped, DelayLevels, FilePath, Host, HostAndPort, Integer, List,
-    Name, Optional, TimeSpan, User, ValueType, Word,
+    Address, Boolean, BrokerId, Capped, DelayLevels, FilePath, Host, HostAndPort, HttpToken,
+    Integer, List, Name, Optional, TimeSpan, User, ValueType, Word,
 };
 use crate::model::GrayQueueRouting;
 use crate::model::words::fold;
@@ -178,12 +178,16 @@ settings! {
         => gray_lane_change: Duration = Duration::from_secs(4);
     /// The message properties that carry a mark, in order of precedence.
     "grayProperty", AtStart, List(Name, ",") => gray_property: Vec<String> = vec!["grayFlag".into()];
+    /// The entry of the W3C `baggage` property that carries a mark. Unset, baggage is left alone.
+    "grayBaggageKey", AtStart, Optional(HttpToken) => gray_baggage_key: Option<String> = None;
     /// How many gray queues a new topic has.
     "grayQueueSize", AnyTime, Integer(0..=MAX_QUEUES - 1) => gray_queue_size: u32 = 0;
     /// Who decides what goes into a new topic's gray queues.
     "grayQueueRouting", AnyTime, Word
         => gray_queue_routing: GrayQueueRouting = GrayQueueRouting::Broker;
 
+    /// Whether the HTTP API may reset the broker, move its clock and add faults.
+    "testControlsEnable", AtStart, Boolean => test_controls_enable: bool = true;
     /// Whether requests must be signed by an account of `plain_acl.yml`.
     "aclEnable", AtStart, Boolean => acl_enable: bool = false;
     /// The path of `plain_acl.yml`, or of a folder that holds it or an `acl` folder.

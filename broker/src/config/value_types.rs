@@ -158,6 +158,23 @@ impl ValueType<String> for Name {
     }
 }
 
+/// A name that HTTP allows for a header, and W3C baggage for an entry.
+pub(super) struct HttpToken;
+
+impl ValueType<String> for HttpToken {
+    fn parse(&self, text: &str) -> Result<String, String> {
+        const SIGNS: &str = "!#$%&'*+-.^_`|~";
+        if text.chars().all(|c| c.is_ascii_alphanumeric() || SIGNS.contains(c)) {
+            return Name.parse(text);
+        }
+        Err(expected(format_args!("a name of ASCII letters, digits and {SIGNS}"), text))
+    }
+
+    fn show(&self, value: &String) -> String {
+        value.clone()
+    }
+}
+
 /// A path, kept as written.
 pub(super) struct FilePath;
 

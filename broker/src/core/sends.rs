@@ -20,7 +20,7 @@ use super::transactions::Transactions;
 use crate::admission::Operation;
 use crate::config::Settings;
 use crate::error::Error;
-use crate::gray::{DeclaredLane, Mark, Marker, Policy};
+use crate::gray::{BaggageKey, DeclaredLane, Mark, Marker, Policy};
 use crate::groups::{Requester, Unconfirmed};
 use crate::live_settings::LiveSettings;
 use crate::model::{GroupName, Lane, QueueId, Timestamp, TopicName, property, system_topic};
@@ -149,6 +149,11 @@ impl Sends {
             topic: &topic,
             queue: choose_queue(&topic, request.queue)?,
             born_host,
+            baggage_key: settings
+                .gray_baggage_key
+                .as_deref()
+                .filter(|_| takes_marks)
+                .map(BaggageKey),
             marker: takes_marks.then(|| Marker {
                 sender: &sender_lane,
                 rules: policy.rules().get(&topic.name).map(Vec::as_slice).unwrap_or_default(),
@@ -354,6 +359,8 @@ struct SendContext<'a> {
     born_host: SocketAddr,
     /// Absent if lanes are off, or if the topic takes no marks.
     marker: Option<Marker<'a>>,
+    /// Absent in those cases too, and unless `grayBaggageKey` is set.
+    baggage_key: Option<BaggageKey<'a>>,
 }
 
 impl SendContext<'_> {
@@ -380,6 +387,9 @@ impl SendContext<'_> {
         if let Some(mark) = mark {
             message.mark(mark);
         }
+        if let Some(key) = self.baggage_key {
+            message.copy_mark_to_baggage(key);
+        }
         (message, queue)
     }
 
@@ -389,11 +399,24 @@ impl SendContext<'_> {
             None if sent.unmarked => (None, self.queue),
             // A retry keeps the mark that it was first given, whoever sends it back.
             marker if self.topic.name.is_retry() => {
-                let own_flag = sent.gray_flag.filter(|_| marker.is_some());
-                (Mark::read(sent.properties).or_else(|| Mark::of_property(own_flag?)), self.queue)
+                let own_mark = || marker.as_ref().and(Mark::of_property(self.own_lane(sent)?));
+                (Mark::read(sent.properties).or_else(own_mark), self.queue)
             }
-            Some(marker) => marker.place(sent.gray_flag, sent.properties, sent.body, self.queue),
+            Some(marker) => {
+                marker.place(self.own_lane(sent), sent.properties, sent.body, self.queue)
+            }
             None => (None, self.queue),
         }
+    }
+
+    /// The lane that a message's own properties ask for. A value that is not a valid lane name
+    /// means normal.
+    fn own_lane(&self, sent: &SentMessage<'_>) -> Option<Lane> {
+        if let Some(value) = sent.gray_flag {
+            return Some(Lane::from_gray_flag(value).unwrap_or_default());
+        }
+        // OpenTelemetry gives its baggage to a batch as a whole.
+        let key = self.baggage_key?;
+        key.lane(sent.properties).or_else(|| key.lane(self.request.payload.whole().properties))
     }
 }

@@ -1,6 +1,7 @@
 //! The protocols that the broker speaks. A front end decodes a request, calls
 //! [`core`](crate::core) and encodes the outcome; it decides nothing.
 
+mod audit;
 mod container;
 pub(crate) mod http;
 mod listener;

@@ -77,10 +77,9 @@ impl Mark {
         (!lane.is_normal()).then_some(Mark { lane, source })
     }
 
-    /// The mark that the value of a marking property asks for. A value that is not a valid lane
-    /// name gives no mark, so normal gets the message.
-    pub fn of_property(value: &str) -> Option<Mark> {
-        Mark::new(Lane::from_gray_flag(value).ok()?, MarkSource::Property)
+    /// The mark of a message whose own properties ask for `lane`.
+    pub fn of_property(lane: Lane) -> Option<Mark> {
+        Mark::new(lane, MarkSource::Property)
     }
 
     /// The mark that [`Mark::write`] left in a message's properties.
@@ -107,16 +106,16 @@ pub(crate) struct Marker<'a> {
 impl Marker<'_> {
     /// The mark and the queue of a message that was aimed at `queue`.
     ///
-    /// `gray_flag` is the value of its own marking property, if it has one.
+    /// `own_lane` is the lane that its own properties ask for, if they name one.
     pub fn place(
         &self,
-        gray_flag: Option<&str>,
+        own_lane: Option<Lane>,
         properties: &str,
         body: &[u8],
         queue: QueueId,
     ) -> (Option<Mark>, QueueId) {
-        let mark = match gray_flag {
-            Some(value) => Mark::of_property(value),
+        let mark = match own_lane {
+            Some(lane) => Mark::of_property(lane),
             None => Mark::new(self.sender.clone(), MarkSource::Sender)
                 .or_else(|| self.by_rule(properties, body)),
         };
@@ -166,7 +165,7 @@ mod tests {
         properties: &str,
     ) -> Option<(String, MarkSource)> {
         marker
-            .place(gray_flag, properties, b"", 0)
+            .place(gray_flag.map(|flag| flag.parse().unwrap()), properties, b"", 0)
             .0
             .map(|mark| (mark.lane.to_string(), mark.source))
     }

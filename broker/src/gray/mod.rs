@@ -2,12 +2,14 @@
 //!
 //! Everything here is pure. How a consumer group serves its lanes is in [`group`](crate::group).
 
+mod baggage;
 mod error;
 mod gray_queues;
 mod hash;
 mod mark;
 mod policy;
 
+pub(crate) use baggage::BaggageKey;
 pub(crate) use error::PolicyError;
 pub(crate) use gray_queues::GrayQueues;
 pub(crate) use hash::stable_hash;

@@ -4,6 +4,8 @@
 pub(crate) const LANE: &str = "GRAY_LANE";
 /// What made that mark: a [`MarkSource`](crate::gray::MarkSource).
 pub(crate) const MARKED_BY: &str = "GRAY_MARKED_BY";
+/// The W3C baggage, which can carry a mark from one service to the next.
+pub(crate) const BAGGAGE: &str = "baggage";
 
 /// The message's one tag.
 pub(crate) const TAGS: &str = "TAGS";

@@ -39,8 +39,13 @@ pub(crate) struct NameServer {
 impl NameServer {
     /// Whether a name server that runs without a broker uses this setting.
     pub fn reads(key: &str) -> bool {
-        const OWN: [&str; 4] =
-            ["listenPort", "bindAddress", "storePathRootDir", ORDER_MESSAGE_ENABLE];
+        const OWN: [&str; 5] = [
+            "listenPort",
+            "bindAddress",
+            "storePathRootDir",
+            "testControlsEnable",
+            ORDER_MESSAGE_ENABLE,
+        ];
         const SECURITY_PREFIXES: [&str; 5] =
             ["acl", "authentication", "initAuthentication", "tls.server.", "tls.test."];
         OWN.contains(&key) || SECURITY_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
@@ -54,6 +59,10 @@ impl NameServer {
             order_message_enable: settings.order_message_enable.into(),
             settings,
         })
+    }
+
+    pub fn allows_test_controls(&self) -> bool {
+        self.settings.test_controls_enable
     }
 
     /// The `orderTopicConf` for the route of `topic`: a fixed list of queues for its producers.

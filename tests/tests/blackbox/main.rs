@@ -4,6 +4,8 @@ mod support;
 
 mod acl;
 mod admin;
+mod audit;
+mod baggage;
 mod bench;
 mod clock;
 mod cluster;

@@ -7,7 +7,7 @@ use graymq_commitlog::{Draft, Label, Record, properties};
 
 use super::layout::RecordFlags;
 use crate::core::topics::Topic;
-use crate::gray::Mark;
+use crate::gray::{BaggageKey, Mark};
 use crate::group::EntryLabel;
 use crate::model::{Lane, LogPosition, QueueId, Timestamp, property};
 
@@ -82,6 +82,15 @@ impl Message<'_> {
     pub fn mark(&mut self, mark: Mark) {
         mark.write(self.properties.to_mut());
         self.mark = mark.lane;
+    }
+
+    /// Makes the message's baggage name its mark, or no lane if it is unmarked.
+    pub fn copy_mark_to_baggage(&mut self, key: BaggageKey<'_>) {
+        match key.rewritten(&self.properties, &self.mark).as_deref() {
+            None => {}
+            Some("") => self.remove(&[property::BAGGAGE]),
+            Some(baggage) => self.set(property::BAGGAGE, baggage),
+        }
     }
 
     pub fn unmark(&mut self) {

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 pub(crate) use crate::admin::brokers::{BrokerEntry, BrokerState, Brokers};
-pub(crate) use crate::admin::controls::{Clock, Faults};
+pub(crate) use crate::admin::controls::{Clock, Controls, Faults};
 pub(crate) use crate::admin::groups::{Explanations, Findings, Groups};
 pub(crate) use crate::admin::messages::{
     DEFAULT_PAGE_MESSAGES, Message, MessageQuery, Messages, NewMessage,

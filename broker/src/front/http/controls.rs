@@ -8,7 +8,9 @@ use super::input::{Body, NoInput, Path};
 use super::problem::Outcome;
 use super::{State, api};
 use crate::admin::Partial;
-use crate::admin::controls::{AddFault, AdvanceClock, ClearFaults, ListFaults, Reset};
+use crate::admin::controls::{
+    AddFault, AdvanceClock, ClearFaults, ListFaults, Reset, ShowControls,
+};
 use crate::admin::timers::{ListTimers, Timers};
 use crate::admin::wait::{Awaited, Wait};
 use crate::faults::Fault;
@@ -22,6 +24,10 @@ pub(super) async fn wait(
     let timeout = Duration::from_secs(timeout_seconds.unwrap_or(api::DEFAULT_WAIT_SECONDS));
     operator.run(Wait { awaited: Awaited { group, lane, goal: until }, timeout }).await?;
     Ok(Json(api::Done {}))
+}
+
+pub(super) async fn show(operator: State, _: NoInput) -> Outcome<api::Controls> {
+    Ok(Json(operator.run(ShowControls).await?))
 }
 
 pub(super) async fn faults(operator: State, _: NoInput) -> Outcome<api::Faults> {

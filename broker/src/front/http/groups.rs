@@ -8,7 +8,7 @@ use super::input::{Body, NoInput, Path};
 use super::problem::Outcome;
 use super::{State, api};
 use crate::admin::Partial;
-use crate::admin::groups::{Diagnose, Explain, ListGroups, ShowGroup};
+use crate::admin::groups::{Diagnose, DiagnoseGroup, Explain, ListGroups, ShowGroup};
 use crate::admin::release::{
     AbandonTopic, PlanRollback, Promote, PromoteOptions, PromotionReport, Rollback,
 };
@@ -29,6 +29,14 @@ pub(super) async fn status(
 
 pub(super) async fn doctor(operator: State, _: NoInput) -> Outcome<Partial<api::Findings>> {
     Ok(Json(operator.run(Diagnose).await?))
+}
+
+pub(super) async fn doctor_of_group(
+    operator: State,
+    Path(group): Path<GroupName>,
+    _: NoInput,
+) -> Outcome<Partial<api::Findings>> {
+    Ok(Json(operator.run(DiagnoseGroup(group)).await?))
 }
 
 pub(super) async fn explain(

@@ -15,6 +15,7 @@ use axum::http::{HeaderValue, StatusCode, Uri, header};
 use bytes::Bytes;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use super::audit::LoggedBody;
 use super::decode;
 use super::problem::Problem;
 use crate::model::excerpt;
@@ -105,13 +106,18 @@ fn bad_path(rejection: &PathRejection) -> Problem {
 
 async fn read_body(mut request: Request, limit: usize) -> Result<Bytes, Problem> {
     DefaultBodyLimit::max(limit).apply(&mut request);
-    Bytes::from_request(request, &()).await.map_err(|rejection| {
+    let logged = request.extensions_mut().remove::<LoggedBody>();
+    let body = Bytes::from_request(request, &()).await.map_err(|rejection| {
         let cause = match rejection.status() {
             StatusCode::PAYLOAD_TOO_LARGE => format!("the body is over the limit of {limit} bytes"),
             _ => format!("the body is incomplete: {}", rejection.source().unwrap_or(&rejection)),
         };
         Problem::new(rejection.status(), cause)
-    })
+    })?;
+    if let Some(logged) = logged {
+        logged.fill(&body);
+    }
+    Ok(body)
 }
 
 /// Whether a body is blank or `{}`, which is what programs send when they have nothing to say.

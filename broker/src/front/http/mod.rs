@@ -2,6 +2,7 @@
 
 mod access;
 pub(crate) mod api;
+mod audit;
 mod brokers;
 mod console;
 mod controls;
@@ -20,10 +21,11 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::routing::{delete, get, post, put};
-use axum::{Router, middleware};
+use axum::{Extension, Router, middleware};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use tower_layer::Layer;
 
 pub(crate) use access::{Access, Token};
 
@@ -64,6 +66,7 @@ impl HttpFront {
             )
             .route("/traffic", get(traffic::show))
             .route("/doctor", get(groups::doctor))
+            .route("/groups/{group}/doctor", get(groups::doctor_of_group))
             .route("/policy", get(policy::show))
             .route("/flags", put(policy::put_flag).delete(policy::delete_flags))
             .route("/switch", put(policy::put_switch))
@@ -73,6 +76,7 @@ impl HttpFront {
                 "/faults",
                 get(controls::faults).post(controls::add_fault).delete(controls::clear_faults),
             )
+            .route("/controls", get(controls::show))
             .route("/timers", get(controls::timers))
             .route("/clock/advance", post(controls::advance_clock))
             .route("/reset", post(controls::reset))
@@ -85,6 +89,7 @@ impl HttpFront {
                     "there is no such route; the API is under /api/v1",
                 )
             })
+            .layer(middleware::from_fn(audit::log_changes))
             .layer(middleware::from_fn_with_state(Arc::clone(&access), access::authorize));
         let router = Router::new()
             .route("/healthz", get(async move || check_health(&health)))
@@ -103,7 +108,7 @@ impl HttpFront {
             .header_read_timeout(silence::LIMIT)
             .serve_connection(
                 TokioIo::new(silence::limit_in_answers(stream)),
-                TowerToHyperService::new(self.0),
+                TowerToHyperService::new(Extension(audit::Caller(client)).layer(self.0)),
             );
         if let Some(Err(error)) = stop.run_until_cancelled(connection).await {
             tracing::debug!("the HTTP connection from {client} broke: {error}");

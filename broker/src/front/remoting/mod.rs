@@ -1,6 +1,7 @@
 //! RocketMQ's remoting protocol, for the broker's ports and the name server's.
 
 mod answer;
+mod audit;
 mod broker;
 mod failure;
 mod faults;

@@ -7,17 +7,23 @@ use super::output::{count, printable};
 use super::remote::{Call, Remote};
 use crate::front::http::api::Findings;
 use crate::group::Finding;
+use crate::model::GroupName;
 
 #[derive(Args)]
 pub(super) struct Doctor {
+    /// Check only this group
+    group: Option<GroupName>,
     #[command(flatten)]
     remote: Remote,
 }
 
 impl Doctor {
     pub fn run(self) -> anyhow::Result<()> {
-        let Findings { findings } =
-            self.remote.show(Call::new(Method::GET, &["doctor"]), describe)?;
+        let call = match &self.group {
+            Some(group) => Call::new(Method::GET, &["groups", group.as_str(), "doctor"]),
+            None => Call::new(Method::GET, &["doctor"]),
+        };
+        let Findings { findings } = self.remote.show(call, describe)?;
         let mut groups: Vec<&str> = findings.iter().map(|finding| finding.group.as_str()).collect();
         groups.dedup();
         anyhow::ensure!(

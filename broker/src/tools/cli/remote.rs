@@ -79,6 +79,11 @@ impl Call {
 }
 
 impl Remote {
+    /// The server's URL, without the password that it may hold for a proxy in front of the server.
+    pub fn url(&self) -> String {
+        hide_secrets(&self.server)
+    }
+
     /// Makes the call, and prints its answer as `describe` words it or as JSON.
     pub fn show<T: DeserializeOwned + Serialize>(
         &self,
@@ -101,8 +106,7 @@ impl Remote {
         // A longer timeout could overflow the system's clock.
         const LONGEST_WAIT: Duration = Duration::from_hours(365 * 24);
 
-        // The URL may hold a password for a proxy in front of the server.
-        let server = hide_secrets(&self.server);
+        let server = self.url();
         let mut request = Request::builder().method(method).uri(format!(
             "{}{}{target}",
             self.server,

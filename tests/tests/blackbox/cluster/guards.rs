@@ -79,3 +79,22 @@ async fn a_broker_signs_with_an_admins_new_secret() {
     broker.ctl(&["topic", "create", "T", "--token", "sesame"]);
     until("the route", async || masters(&name_server, "normal", "T").await.len() == 1).await;
 }
+
+#[tokio::test]
+async fn one_server_with_its_test_controls_off_keeps_them_from_the_whole_cluster() {
+    const OFF: [&str; 2] = ["--set", "testControlsEnable=false"];
+    for (of_name_server, of_b) in [(&OFF[..], &[][..]), (&[], &OFF)] {
+        let name_server = name_server(of_name_server).await;
+        let a = broker("a", &[&name_server], &["--topic", "T:1"]).await;
+        let _b = broker("b", &[&name_server], of_b).await;
+        let wire = a.wire("normal").await;
+        wire.send("T", "kept", &[]).await;
+        for control in ["reset", "clock advance 1h", "fault add send --code 14"] {
+            let words: Vec<_> = control.split(' ').collect();
+            assert_contains(&name_server.refused(&words), "testControlsEnable=false");
+        }
+        wire.send("T", "later", &[]).await;
+        assert_eq!(wire.dump("T").await, ["kept", "later"]);
+        assert_contains(&name_server.log(), "audit: POST /api/v1/reset caller=127.0.0.1:");
+    }
+}

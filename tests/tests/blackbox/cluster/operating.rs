@@ -74,6 +74,12 @@ async fn reports_count_members_once_and_add_messages_up() {
     let topic = gray["topics"].as_array().unwrap().iter().find(|topic| topic["topic"] == "T");
     assert_eq!(texts(&topic.unwrap()["queues"], "broker"), ["a", "b"]);
     assert_contains(&name_server.refused(&["doctor"]), "1 finding in G");
+    let _only_on_b = b.wire("normal").await.join("other", "Other", &[("T", "*")]).await;
+    for server in [&name_server, &b] {
+        assert_contains(&server.refused(&["doctor", "G"]), "1 finding in G");
+        assert_contains(&server.ctl(&["doctor", "Other"]), "No inconsistent");
+        assert_contains(&server.refused(&["doctor", "Othre"]), "Othre");
+    }
 
     let traffic: Value =
         serde_json::from_str(&name_server.http("GET", "/api/v1/traffic", &[], "").1).unwrap();

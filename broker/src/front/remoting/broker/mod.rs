@@ -22,6 +22,7 @@ use graymq_remoting::{Command, RequestCode};
 use self::callback::Callbacks;
 use self::context::{ClientConnection, Connections, RequestContext};
 use super::answer::{Answer, Handled};
+use super::audit;
 use super::failure::Failure;
 use super::faults::Injector;
 use super::transport::Transport;
@@ -168,10 +169,14 @@ fn dispatch(cx: &RequestContext<'_>, request: &Command<'_>, answer: &mut Answer<
         Code::LOCK_BATCH_MQ => membership::lock,
         Code::UNLOCK_BATCH_MQ => membership::unlock,
 
-        code => {
-            cx.admission.check(Operation::Administer)?;
-            admin::handler(code)?
-        }
+        _ => administer,
     };
     handler(cx, request, answer)
+}
+
+fn administer(cx: &RequestContext<'_>, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
+    cx.admission.check(Operation::Administer)?;
+    let handled = admin::handler(request.code())?(cx, request, answer);
+    audit::log_change(cx.session().info.address, request, &handled);
+    handled
 }

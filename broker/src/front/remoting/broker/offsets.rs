@@ -15,6 +15,7 @@ use super::lite_topics::refuse_lite_topic;
 use crate::admission::Operation;
 use crate::core::{Boundary, GroupQueue};
 use crate::front::remoting::answer::{Answer, Handled};
+use crate::front::remoting::audit;
 use crate::front::remoting::failure::{Failure, unsigned};
 use crate::group::Committer;
 use crate::model::{QueueOffset, Timestamp};
@@ -55,9 +56,13 @@ pub(super) fn commit_offset(
         request.header()?;
     let at = GroupQueue { group: consumer_group, topic, queue: unsigned("queueId", queue_id)? };
     let offset = QueueOffset(unsigned("commitOffset", commit_offset)?);
-    let committed =
-        cx.broker.consumers.commit(&cx.requester(request)?, committer(cx, request), at, offset)?;
-    answer.done_when_confirmed(committed)
+    let committer = committer(cx, request);
+    let committed = cx.broker.consumers.commit(&cx.requester(request)?, committer, at, offset)?;
+    let handled = answer.done_when_confirmed(committed);
+    if committer == Committer::Tool {
+        audit::log_change(cx.session().info.address, request, &handled);
+    }
+    handled
 }
 
 /// Apache's tools reset an offline group by committing for it. They are written in Java and wait for

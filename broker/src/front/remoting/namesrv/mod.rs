@@ -61,7 +61,7 @@ impl NameServerFront {
     pub async fn serve(self: Arc<Self>, accepted: Accepted, lane: Lane) {
         let connection = self.transport.new_connection();
         let caller = Caller {
-            ip: accepted.client.ip(),
+            address: accepted.client,
             view: ClientView { lane, local_endpoint: accepted.local_endpoint },
             peer: connection.peer(),
         };
@@ -69,7 +69,7 @@ impl NameServerFront {
         let handle = |request: &Command<'_>, answer: &mut Answer<'_>| {
             let principal = match is_public(request.code()) {
                 true => Principal::Unrestricted,
-                false => self.transport.authenticate(request, caller.ip)?,
+                false => self.transport.authenticate(request, caller.address.ip())?,
             };
             let admission = Admission { principal: &principal, faults: Some(&self.faults) };
             match processor.handle(admission, request, answer) {
@@ -90,6 +90,7 @@ impl NameServerFront {
 
     fn processor(&self, caller: Caller) -> NamesrvProcessor<'_> {
         let name_server = &*self.name_server;
+        let address = caller.address;
         let connection = ConnectionId(self.next_connection.fetch_add(1, Ordering::Relaxed));
         NamesrvProcessor {
             routes: RouteQueries {
@@ -98,7 +99,7 @@ impl NameServerFront {
                 refused_routes: &self.refused_routes,
             },
             registrations: Registrations::new(name_server, &self.rules, caller, connection),
-            tools: AdminRequests { name_server },
+            tools: AdminRequests { name_server, caller: address },
         }
     }
 
@@ -145,17 +146,7 @@ impl NamesrvProcessor<'_> {
             RequestCode::QUERY_DATA_VERSION => registrations.query_data_version(request, answer),
             RequestCode::BROKER_HEARTBEAT => registrations.heartbeat(request, answer),
 
-            RequestCode::REGISTER_TOPIC_IN_NAMESRV => tools.put_route(request, answer),
-            RequestCode::DELETE_TOPIC_IN_NAMESRV => tools.delete_route(request, answer),
-            RequestCode::WIPE_WRITE_PERM_OF_BROKER => tools.wipe_writes(request, answer),
-            RequestCode::ADD_WRITE_PERM_OF_BROKER => tools.restore_writes(request, answer),
-            RequestCode::PUT_KV_CONFIG => tools.put_value(request, answer),
-            RequestCode::GET_KV_CONFIG => tools.value(request, answer),
-            RequestCode::DELETE_KV_CONFIG => tools.delete_value(request, answer),
-            RequestCode::GET_KVLIST_BY_NAMESPACE => tools.values(request, answer),
-            RequestCode::GET_NAMESRV_CONFIG => tools.settings(answer),
-            RequestCode::UPDATE_NAMESRV_CONFIG => tools.update_settings(request, answer),
-            code => Err(Failure::unsupported(code, "name server")),
+            _ => tools.handle(request, answer),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The requests of brokers, graymq's and Apache's: registrations and heartbeats.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -45,7 +45,7 @@ pub(crate) struct RegistrationRules {
 /// The other end of a connection.
 #[derive(Clone)]
 pub(super) struct Caller {
-    pub ip: IpAddr,
+    pub address: SocketAddr,
     pub view: ClientView,
     pub peer: Peer,
 }
@@ -162,9 +162,9 @@ impl<'a> Registrations<'a> {
         let json = request.fields.get(LANES_FIELD).unwrap_or("{}");
         let mut lanes: BTreeMap<Lane, BrokerAddress> = serde_json::from_str(json)
             .map_err(|cause| Error::Invalid(format!("{LANES_FIELD} cannot be read: {cause}")))?;
-        let caller = self.caller.ip.to_canonical();
+        let caller = self.caller.address.ip().to_canonical();
         let is_local = caller.is_loopback()
-            || self.caller.view.local_endpoint == LocalEndpoint::At(self.caller.ip);
+            || self.caller.view.local_endpoint == LocalEndpoint::At(self.caller.address.ip());
         let is_neighbour = !is_local && self.rules.network.has_neighbour(caller);
         if !is_local && !is_neighbour {
             for lane_address in lanes.values_mut() {

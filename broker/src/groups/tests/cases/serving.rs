@@ -47,7 +47,7 @@ fn every_mark_lands_in_a_gray_queue_and_a_rollback_drains_those() {
     let marker = Marker { sender: &NORMAL, rules: &[], gray_queues };
     let mut sent = Vec::new();
     for (aim, gray_flag) in (0..4).flat_map(|aim| [(aim, Some("true")), (aim, None)]) {
-        let (mark, queue) = marker.place(gray_flag, "", b"", aim);
+        let (mark, queue) = marker.place(gray_flag.map(|flag| flag.parse().unwrap()), "", b"", aim);
         assert_eq!([0, 3].contains(&queue), gray_flag.is_some());
         let lane = mark.map_or(NORMAL, |mark| mark.lane);
         sent.push(world.send_to(&place(ORDERS, queue), &lane, COMMON_TAG));

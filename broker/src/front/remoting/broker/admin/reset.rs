@@ -27,10 +27,6 @@ pub(super) fn reset_offsets(
         None => ResetTo::Time(Timestamp(timestamp)),
     };
     let moved = offsets::reset(cx.broker, group, topic, queue, to)?;
-    tracing::info!(
-        "{} has reset the offsets of group {group} on topic {topic}",
-        cx.session().info.address
-    );
     let offset_table = moved
         .iter()
         .map(|(queue, offset)| (message_queue(cx, queue), offset.0.cast_signed()))
