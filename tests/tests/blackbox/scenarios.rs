@@ -101,6 +101,20 @@ fn a_skip_is_a_loss_before_any_offset_has_passed_it() {
 }
 
 #[test]
+fn traffic_puts_each_step_under_load_until_it_is_stopped() {
+    let steps = r#"
+        { start = "old" }, { traffic = { name = "a", topic = "Orders", tag = "A", count = 9 } },
+        { restart = "broker" }, { stop = "old" }, { expect.missed = { min = 10, max = 18 } },
+        { start = "old" }, { stop_traffic = "a" }, { expect.got.old = 45 }"#;
+    assert_contains(&play(&format!("{CONSUMERS}steps = [{steps}]"), 0), "45 messages");
+
+    let steps = r#"
+        { traffic = { name = "a", topic = "Orders" } },
+        { fault = { on = "send", code = 14 } }, { clear = "faults" }"#;
+    assert_contains(&play(&format!("{CONSUMERS}steps = [{steps}]"), 1), "the traffic a failed");
+}
+
+#[test]
 fn a_consumer_whose_every_pull_is_cut_off_fails_at_the_timeout() {
     let steps = r#"
         { fault = { on = "pull", disconnect = true } }, { start = "old" },
@@ -183,6 +197,15 @@ mod programs {
             &play(&with_programs(&format!("{steps}, {{ expect.got.old = 'shop' }}")), 1),
             "left #1 was not expected",
         );
+    }
+
+    #[test]
+    fn traffic_goes_on_while_a_program_starts() {
+        // The steps themselves account for 4 messages.
+        let steps = r#"
+            { traffic = { name = "a", topic = "Orders" } }, { start = "old" }, { stop = "old" },
+            { start = "old" }, { expect = { got.old = { min = 5 }, missed = [] } }"#;
+        play(&with_programs(steps), 0);
     }
 
     #[test]

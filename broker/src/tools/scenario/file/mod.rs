@@ -15,6 +15,7 @@ mod values;
 pub(crate) use error::ScenarioError;
 pub(crate) use read::schema;
 pub(super) use read::{Source, read};
+pub(super) use references::MAX_MESSAGES;
 pub(super) use scenario::*;
 pub(super) use step::*;
 pub(super) use values::*;

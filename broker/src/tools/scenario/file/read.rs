@@ -144,6 +144,13 @@ mod tests {
                 "put another [[steps]] before `stop`",
             ),
             ("[[steps]]\nstop = 'old'", ":7:9", "is not running"),
+            ("[[steps]]\nstop_traffic = 'a'", ":7:17", "there is no traffic \"a\""),
+            (
+                "[[steps]]\ntraffic = { name = 'a', topic = 'Orders', count = 60000 }\n\
+                 [[steps]]\nstart = 'old'\n[[steps]]\nstop = 'old'",
+                ":10:1",
+                "over 100000 messages",
+            ),
             ("[[steps]]\nswitch = 'of'", ":7:10", "did you mean `off`?"),
             ("[[steps]]\nadvance = '2 fortnights'", ":7:12", "is not a duration"),
             ("[[steps]]\nexpect.got.old = ['unsent']", ":7:20", "no earlier step sends \"unsent\""),

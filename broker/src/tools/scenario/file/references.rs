@@ -1,6 +1,6 @@
 //! Checks that names refer to something and that the steps are in a possible order.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::error::ScenarioError;
 use super::scenario::{Consumer, Scenario};
@@ -12,7 +12,7 @@ use crate::filter::Filter;
 use crate::model::{GroupName, TopicName, excerpt};
 
 /// The most messages that the steps of one scenario send.
-const MAX_MESSAGES: u32 = 100_000;
+pub(in crate::tools::scenario) const MAX_MESSAGES: u32 = 100_000;
 const MAX_REPLICAS: u32 = 64;
 const MAX_CONSUMERS: usize = 256;
 
@@ -59,8 +59,13 @@ pub(super) fn check(scenario: &Scenario, text: &str) -> Result<(), ScenarioError
     let after = |from| {
         move |WordError { word, cause }| ScenarioError::at(text, find(text, from, &word), cause)
     };
-    let mut checker =
-        Checker { scenario, running: BTreeSet::new(), sent: BTreeSet::new(), messages: 0 };
+    let mut checker = Checker {
+        scenario,
+        running: BTreeSet::new(),
+        traffic: BTreeMap::new(),
+        sent: BTreeSet::new(),
+        messages: 0,
+    };
     if scenario.has_programs() {
         checker.sent.extend(scenario.topics.keys().map(TopicName::as_str));
     }
@@ -79,6 +84,8 @@ pub(super) fn check(scenario: &Scenario, text: &str) -> Result<(), ScenarioError
 struct Checker<'a> {
     scenario: &'a Scenario,
     running: BTreeSet<&'a Name>,
+    /// How many messages each running traffic sends before a step.
+    traffic: BTreeMap<&'a Name, u32>,
     sent: BTreeSet<&'a str>,
     messages: u32,
 }
@@ -145,7 +152,9 @@ impl<'a> Checker<'a> {
             subscription.filter().or_else(|cause| refuse(topic, cause))?;
         }
         let all_sent = self.scenario.steps.iter().filter_map(|step| match step.get_ref() {
-            Step::Send(Send { name, .. }) | Step::Run(name) => Some(name.as_str()),
+            Step::Send(Send { name, .. }) | Step::Traffic(Send { name, .. }) | Step::Run(name) => {
+                Some(name.as_str())
+            }
             _ => None,
         });
         fails
@@ -164,6 +173,14 @@ impl<'a> Checker<'a> {
                 "`refused` is empty; give a part of the expected error message",
             )?;
         }
+        for count in self.traffic.values() {
+            self.messages = self.messages.saturating_add(*count);
+        }
+        ensure(
+            self.messages <= MAX_MESSAGES,
+            "",
+            format_args!("with its traffic, the scenario sends over {MAX_MESSAGES} messages"),
+        )?;
         match step {
             Step::Start(names) => names.as_slice().iter().try_for_each(|name| {
                 self.declared(name)?;
@@ -183,7 +200,22 @@ impl<'a> Checker<'a> {
                     )
                 })
             }
-            Step::Send(send) => self.send(send),
+            Step::Send(send) => {
+                self.messages = self.messages.saturating_add(send.count);
+                self.send(send)
+            }
+            Step::Traffic(send @ Send { name, count, refused, .. }) => {
+                ensure(refused.is_none(), "refused", "only a `send` step can expect a refusal")?;
+                let is_new = self.traffic.insert(name, *count).is_none();
+                ensure(is_new, name, format_args!("the traffic {name} is running already"))?;
+                self.send(send)
+            }
+            Step::StopTraffic(names) => names.as_slice().iter().try_for_each(|name| {
+                let running = self.traffic.keys().map(|name| name.as_str());
+                ensure_known(name.as_str(), "at this step there is no traffic", running)?;
+                self.traffic.remove(name);
+                Ok(())
+            }),
             Step::Run(name) => {
                 self.sent.insert(name.as_str());
                 ensure_known(
@@ -229,7 +261,6 @@ impl<'a> Checker<'a> {
         if send.refused.is_none() {
             self.sent.insert(send.name.as_str());
         }
-        self.messages = self.messages.saturating_add(send.count);
         ensure(
             send.count > 0 && self.messages <= MAX_MESSAGES,
             "count",

@@ -121,6 +121,7 @@ impl Scenario {
     pub fn lanes(&self) -> BTreeSet<&Lane> {
         let of_steps = self.steps.iter().filter_map(|step| match step.get_ref() {
             Step::Send(Send { lane, .. })
+            | Step::Traffic(Send { lane, .. })
             | Step::Route(Route { lane, .. })
             | Step::Flag(Flag { lane, .. })
             | Step::Strict(Strict { lane, .. }) => Some(lane),

@@ -25,6 +25,10 @@ pub(in crate::tools::scenario) enum Step {
     Resume(Names),
     /// Sends messages with the built-in producer.
     Send(Send),
+    /// Starts background traffic: `count` messages are sent just before each later step.
+    Traffic(Send),
+    /// Ends the background traffic of these names.
+    StopTraffic(Names),
     /// Runs one of the `producers` until it exits. Expectations refer to its messages by the producer's name.
     Run(Name),
     /// Sets or removes a rule that marks a topic's messages.

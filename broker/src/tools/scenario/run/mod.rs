@@ -8,6 +8,7 @@ mod runner;
 mod sending;
 mod steps;
 mod test_server;
+mod traffic;
 
 use std::collections::BTreeMap;
 use std::path::Path;

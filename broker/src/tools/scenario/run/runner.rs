@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::consumers::{ChildProcess, Consumers};
 use super::error::{MisroutedMessage, StepError};
 use super::test_server::TestServer;
+use super::traffic::Traffic;
 use crate::admin::controls::advance_clock;
 use crate::admin::groups::status_of;
 use crate::group::TopicStatus;
@@ -22,11 +23,19 @@ const POLL: Duration = Duration::from_millis(10);
 /// enough.
 const IDLE_ROUNDS: usize = 2;
 
+/// Whose action ends a wait.
+#[derive(Clone, Copy, PartialEq)]
+enum Awaited {
+    Consumers,
+    Broker,
+}
+
 pub(super) struct Runner<'a> {
     pub scenario: &'a Scenario,
     /// Where programs run.
     pub folder: &'a Path,
     pub consumers: Consumers<'a>,
+    pub traffic: Traffic<'a>,
     pub server: TestServer,
     pub history: History,
     pub invariants: Invariants,
@@ -45,6 +54,7 @@ impl<'a> Runner<'a> {
             scenario,
             folder,
             consumers: Consumers::default(),
+            traffic: Traffic::default(),
             server,
             history,
             invariants: Invariants::default(),
@@ -54,7 +64,7 @@ impl<'a> Runner<'a> {
     }
 
     pub async fn close(self) -> Result<(), StepError> {
-        drop(self.consumers);
+        drop((self.consumers, self.traffic));
         self.server.close().await
     }
 
@@ -143,36 +153,51 @@ impl<'a> Runner<'a> {
         }
     }
 
+    /// Sends the traffic that comes before a step. The built-in consumers get one turn in the middle
+    /// of it, so the step meets both messages that they hold and messages that they have not pulled.
+    pub async fn build_up_load(&mut self) -> Result<(), StepError> {
+        if self.traffic.is_running() {
+            self.traffic.send(|step| step.count / 2, &mut self.history.messages).await?;
+            self.consumers.run_built_in(&mut self.history).await?;
+            self.traffic.send(|step| step.count.div_ceil(2), &mut self.history.messages).await?;
+        }
+        Ok(())
+    }
+
     /// Repeats `attempt` until it succeeds. It fails at once if nothing can change any more, and
-    /// otherwise after the timeout passes without a message being consumed.
+    /// otherwise after the timeout passes without a message being consumed. Traffic pauses meanwhile,
+    /// so that the consumers can catch up.
     pub async fn wait_until<T>(
         &mut self,
         attempt: impl AsyncFnMut(&mut Self) -> Result<T, StepError>,
     ) -> Result<T, StepError> {
-        self.keep_trying(attempt, |runner| runner.consumers.may_still_act() || runner.has_delays)
-            .await
+        self.keep_trying(attempt, Awaited::Consumers).await
     }
 
-    /// The same for a change that the broker makes by itself, such as noticing a closed connection.
-    pub async fn wait_for_broker(
+    /// The same for a change that the broker sees by itself, such as a new or a closed connection.
+    /// A scenario with programs runs in real time, so its traffic goes on meanwhile.
+    pub async fn wait_for_broker<T>(
         &mut self,
-        attempt: impl AsyncFnMut(&mut Self) -> Result<(), StepError>,
-    ) -> Result<(), StepError> {
-        self.keep_trying(attempt, |_| true).await
+        attempt: impl AsyncFnMut(&mut Self) -> Result<T, StepError>,
+    ) -> Result<T, StepError> {
+        self.keep_trying(attempt, Awaited::Broker).await
     }
 
     async fn keep_trying<T>(
         &mut self,
         mut attempt: impl AsyncFnMut(&mut Self) -> Result<T, StepError>,
-        may_change: impl Fn(&Self) -> bool,
+        awaited: Awaited,
     ) -> Result<T, StepError> {
         let default = if self.scenario.has_programs() { TIMEOUT_WITH_PROGRAMS } else { TIMEOUT };
         let timeout = self.scenario.timeout.map_or(default, |TimeSpan(timeout)| timeout);
+        let has_traffic =
+            awaited == Awaited::Broker && self.scenario.has_programs() && self.traffic.is_running();
         let mut last_progress = Instant::now();
         let mut consumed = self.history.consumptions.len();
         loop {
             self.run_until_idle().await?;
-            if self.history.consumptions.len() > consumed {
+            // Consuming the traffic does not bring the end of the wait closer.
+            if !has_traffic && self.history.consumptions.len() > consumed {
                 consumed = self.history.consumptions.len();
                 last_progress = Instant::now();
             }
@@ -180,7 +205,9 @@ impl<'a> Runner<'a> {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
-            if error.is_permanent || !may_change(self) {
+            let may_change =
+                awaited == Awaited::Broker || self.consumers.may_still_act() || self.has_delays;
+            if error.is_permanent || !may_change {
                 return Err(error);
             }
             if last_progress.elapsed() > timeout {
@@ -190,6 +217,9 @@ impl<'a> Runner<'a> {
                     error.cause
                 );
                 return Err(StepError { cause, ..error });
+            }
+            if has_traffic {
+                self.traffic.send(|_| 1, &mut self.history.messages).await?;
             }
             tokio::time::sleep(POLL).await;
         }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::consumers::{BuiltInConsumer, ChildProcess};
 use super::error::{MisroutedMessage, StepError, unless_refused};
+use super::expect;
 use super::program::Program;
 use super::runner::Runner;
-use super::{expect, sending};
+use super::sending::Series;
 use crate::admin;
 use crate::admin::controls::add_fault;
 use crate::admin::controls::advance_clock;
@@ -26,6 +27,7 @@ const DEFAULT_MAX_RETRIES: u16 = 16;
 
 /// Performs a step, waits for its effects, and checks the invariants.
 pub(super) async fn run_step<'a>(runner: &mut Runner<'a>, step: &'a Step) -> Result<(), StepError> {
+    runner.build_up_load().await?;
     perform(runner, step).await?;
     runner.wait_for_broker(async |runner| runner.check_no_lane_change()).await?;
     // A consumer that has just changed lanes must reopen its queues.
@@ -69,10 +71,13 @@ async fn perform<'a>(runner: &mut Runner<'a>, step: &'a Step) -> Result<(), Step
                 built_in.stalled = matches!(step, Step::Stall(_));
             }
         }
-        Step::Send(send) => unless_refused(
-            send.refused.as_deref(),
-            sending::send(&runner.server, &mut runner.history.messages, send).await,
-        )?,
+        Step::Send(send) => {
+            let mut series = Series::new(&runner.server, send);
+            let outcome = series.send(send.count, &mut runner.history.messages).await;
+            unless_refused(send.refused.as_deref(), outcome)?;
+        }
+        Step::Traffic(send) => runner.traffic.start(Series::new(&runner.server, send)),
+        Step::StopTraffic(names) => runner.traffic.stop(names.as_slice()),
         Step::Run(name) => run(runner, name).await?,
         Step::Route(file::Route { topic, lane, percent, r#where }) => {
             let condition = r#where.as_deref().map(Filter::sql).transpose()?;
@@ -189,7 +194,7 @@ async fn start_program<'a>(
 ) -> Result<(), StepError> {
     let before = members(runner, &definition.group);
     let index = launch(runner, name, &definition.lane, &definition.command, &definition.env)?;
-    let client = runner.wait_until(async |runner| {
+    let client = runner.wait_for_broker(async |runner| {
         let mut members = members(runner, &definition.group);
         // Remove only one entry for each earlier member, because two programs can have the same
         // client id.
