@@ -5,10 +5,14 @@
 //! | feature | adds |
 //! | --- | --- |
 //! | `cli` | the `graymq` command, with its scenarios and benchmarks |
+//! | `grpc` | the gRPC ports, for the RocketMQ 5 SDKs |
 //! | `postgres` | sharing name servers' flags in PostgreSQL |
 
 // Some of the server's code has no user but the command line. The default build checks for dead code.
-#![cfg_attr(not(all(feature = "cli", feature = "postgres")), allow(dead_code, unused_imports))]
+#![cfg_attr(
+    not(all(feature = "cli", feature = "grpc", feature = "postgres")),
+    allow(dead_code, unused_imports)
+)]
 
 mod admin;
 mod admission;

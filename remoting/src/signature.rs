@@ -62,6 +62,12 @@ impl Credentials {
         fits(true) || (is_go && request.fields.get(SECURITY_TOKEN).is_some() && fits(false))
     }
 
+    /// Whether `signature` is that of `text`, which is how gRPC calls are signed.
+    #[doc(hidden)]
+    pub fn is_signature_of(&self, text: &[u8], signature: &[u8]) -> bool {
+        self.keyed.clone().chain_update(text).verify_slice(signature).is_ok()
+    }
+
     pub(crate) fn sign<F: ToFields>(
         &self,
         request: Request<F, impl Body>,

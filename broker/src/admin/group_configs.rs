@@ -17,6 +17,18 @@ pub(crate) fn declare(groups: &Groups, topics: &Topics, names: &[GroupName]) -> 
     )
 }
 
+/// Creates groups whose gRPC consumers get each message group in order, or makes them such.
+pub(crate) fn declare_fifo(groups: &Groups, names: &[GroupName]) -> Result<(), Error> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    put(groups, names, |_, old| {
+        let mut config = old.clone();
+        config.make_fifo();
+        Ok(config)
+    })
+}
+
 /// Creates or updates groups. `configure` is given each one's index in `names` and its present
 /// configuration. If it refuses one group, none changes.
 pub(crate) fn put(

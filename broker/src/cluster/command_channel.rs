@@ -18,6 +18,9 @@ use crate::core::Broker;
 /// The field of a registration that lists the address of each lane, as JSON. Apache's name server
 /// ignores it.
 pub(crate) const LANES_FIELD: &str = "graymqLanes";
+/// In a registration, the gRPC port of each lane, as JSON. In a request for a route or for the
+/// cluster's brokers, it asks for the same field in the reply, with each broker's gRPC address.
+pub(crate) const GRPC_FIELD: &str = "graymqGrpc";
 /// The field in which a name server says whether it is guarded: whether registering with it and
 /// operating it need a token or an account. It is in each command and each registration reply.
 pub(crate) const GUARDED_FIELD: &str = "graymqGuarded";

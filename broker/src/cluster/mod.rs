@@ -7,5 +7,7 @@ mod command_channel;
 mod long_answers;
 mod namesrv_client;
 
-pub(crate) use command_channel::{CommandHandler, CommandSender, GUARDED_FIELD, LANES_FIELD};
+pub(crate) use command_channel::{
+    CommandHandler, CommandSender, GRPC_FIELD, GUARDED_FIELD, LANES_FIELD,
+};
 pub(crate) use namesrv_client::{ClientSecurity, NamesrvClient};

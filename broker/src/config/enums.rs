@@ -24,7 +24,29 @@ pub enum RequestMode {
 
 words!(RequestMode { Pull = "PULL", Pop = "POP" });
 
-/// Which connections the remoting ports take.
+/// Which messages gRPC producers may send to a topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TopicMessageType {
+    /// Those that are none of the next three.
+    Normal,
+    /// Those that have a message group.
+    Fifo,
+    /// Those that have a delivery time.
+    Delay,
+    /// Transactional ones.
+    Transaction,
+    /// All of them.
+    Mixed,
+}
+words!(TopicMessageType {
+    Normal = "NORMAL",
+    Fifo = "FIFO",
+    Delay = "DELAY",
+    Transaction = "TRANSACTION",
+    Mixed = "MIXED"
+});
+
+/// Which connections the remoting and gRPC ports take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TlsMode {
     /// Only plain connections.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::credentials::Credentials;
-use super::enums::{ClientAuth, FlushDiskType, RequestMode, TlsMode};
+use super::enums::{ClientAuth, FlushDiskType, RequestMode, TlsMode, TopicMessageType};
 use super::value_types::{
     Address, Boolean, BrokerId, Capped, DelayLevels, FilePath, Host, HostAndPort, HttpToken,
     Integer, List, Name, Optional, TimeSpan, User, ValueType, Word,
@@ -165,6 +165,11 @@ settings! {
     "traceTopicEnable", AtStart, Boolean => trace_topic_enable: bool = true;
     /// Whether producers may recall a timed message.
     "recallMessageEnable", AnyTime, Boolean => recall_message_enable: bool = true;
+    /// Whether a gRPC producer's messages must have their topic's `message.type`.
+    "enableTopicMessageTypeCheck", AnyTime, Boolean => enable_topic_message_type_check: bool = true;
+    /// The `message.type` of a topic that has none.
+    "defaultTopicMessageType", AnyTime, Word
+        => default_topic_message_type: TopicMessageType = TopicMessageType::Mixed;
     /// How long a client stays a member without a heartbeat.
     "channelExpiredTimeout", AnyTime, TimeSpan::millis(1)
         => channel_expired_timeout: Duration = Duration::from_secs(120);

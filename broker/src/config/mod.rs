@@ -22,7 +22,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use self::assignment::Assignment;
-pub use self::enums::{ClientAuth, FlushDiskType, RequestMode, TlsMode};
+pub use self::enums::{ClientAuth, FlushDiskType, RequestMode, TlsMode, TopicMessageType};
 pub use self::error::{ConfigError, Warning};
 pub(crate) use self::keys::MAX_QUEUES;
 pub use self::keys::Settings;
@@ -54,6 +54,7 @@ impl Settings {
             enable_property_filter: false,
             trace_topic_enable: false,
             recall_message_enable: false,
+            default_topic_message_type: TopicMessageType::Normal,
             gray_enable: false,
             ..Settings::default()
         }

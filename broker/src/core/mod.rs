@@ -31,7 +31,7 @@ mod workers;
 pub(crate) use broker::Broker;
 pub(crate) use consume::{
     Batch, Delivered, GroupQueue, LongPoll, LongPollBudget, LongPollMemory, Polled, PopBatch,
-    PopRequest, PoppedFrom, PoppedQueue, PullRequest, PullStatus, ReadLimits, pop, pull,
+    PopRequest, PoppedFrom, PoppedQueue, PullRequest, PullStatus, ReadLimits, give_up, pop, pull,
 };
 pub(crate) use messages::{
     Boundary, Compression, Delivery, Messages, OffsetId, RecordFlags, SentAs, SentMessage,

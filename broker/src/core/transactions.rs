@@ -138,6 +138,7 @@ impl Transactions {
         // Producers take turns. One of the message's own lane is preferred, since it runs the code
         // that began the transaction.
         let mut producers = self.membership.producers(group);
+        producers.retain(|producer| producer.callbacks.is_reachable());
         let turn = checks as usize % producers.len().max(1);
         producers.rotate_left(turn);
         let policy = self.policy.load();

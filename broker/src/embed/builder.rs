@@ -19,6 +19,7 @@ const WORKER_THREADS: usize = 2;
 pub struct Builder {
     topics: Vec<(String, u32)>,
     groups: Vec<String>,
+    fifo_groups: Vec<String>,
     lanes: Vec<String>,
     settings: Vec<(String, String)>,
 }
@@ -33,6 +34,12 @@ impl Builder {
     /// Declares a consumer group, which spares its clients a 30 s wait for their first retry.
     pub fn group(mut self, name: &str) -> Builder {
         self.groups.push(name.to_owned());
+        self
+    }
+
+    /// Declares a consumer group whose gRPC consumers get each message group in order.
+    pub fn fifo_group(mut self, name: &str) -> Builder {
+        self.fifo_groups.push(name.to_owned());
         self
     }
 
@@ -96,6 +103,9 @@ impl Builder {
         }
         for name in self.groups {
             options.groups.push(name.parse()?);
+        }
+        for name in self.fifo_groups {
+            options.fifo_groups.push(name.parse()?);
         }
         for name in self.lanes {
             let lane: Lane = name.parse()?;

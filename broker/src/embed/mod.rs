@@ -94,6 +94,20 @@ impl TestBroker {
         Some(address.to_string())
     }
 
+    /// The endpoints for gRPC SDKs of the normal lane, as `HOST:PORT`.
+    #[cfg(feature = "grpc")]
+    pub fn grpc_endpoints(&self) -> String {
+        self.lane_grpc_endpoints(Lane::NORMAL.as_str()).expect("a test broker has a gRPC port")
+    }
+
+    /// The endpoints for gRPC SDKs of `lane`, if it is `normal`, `gray` or a declared one.
+    #[cfg(feature = "grpc")]
+    pub fn lane_grpc_endpoints(&self, lane: &str) -> Option<String> {
+        let wanted: Lane = lane.parse().ok()?;
+        let (_, address) = self.addresses.grpc_endpoints().find(|(lane, _)| *lane == wanted)?;
+        Some(address.to_string())
+    }
+
     /// The address of the HTTP API, which has every control that is missing here.
     pub fn http_url(&self) -> String {
         format!("http://{}", self.addresses.http)

@@ -3,10 +3,14 @@
 
 mod audit;
 mod container;
+#[cfg(feature = "grpc")]
+pub(crate) mod grpc;
 pub(crate) mod http;
 mod listener;
 mod once;
+mod protection;
 pub(crate) mod remoting;
 
 pub(crate) use container::ContainerNetwork;
 pub(crate) use listener::{Accepted, Listeners};
+pub(crate) use protection::{Protection, SecurityError};

@@ -142,10 +142,11 @@ impl Marker<'_> {
     }
 }
 
-/// A number below 100 that depends on the message's first key, else its id, else its body.
+/// A number below 100 that depends on the message's sharding key, else its first key, else its id,
+/// else its body.
 fn bucket(text: &str, body: &[u8]) -> u64 {
-    let key = properties::get(text, property::KEYS)
-        .and_then(|keys| keys.split_whitespace().next())
+    let key = properties::get(text, property::SHARDING_KEY)
+        .or_else(|| properties::get(text, property::KEYS)?.split_whitespace().next())
         .or_else(|| properties::get(text, property::UNIQUE_KEY));
     stable_hash(key.map_or(body, str::as_bytes)) % 100
 }
@@ -206,6 +207,12 @@ mod tests {
         assert!(
             low.iter().zip(&high).all(|(low, high)| low.as_deref() != Some("gray") || low == high)
         );
+    }
+
+    #[test]
+    fn a_percentage_never_splits_a_message_group() {
+        let bucket_of = |key| bucket(&format!("KEYS\x01{key}\x02__SHARDINGKEY\x01order-7"), b"");
+        assert!((0..100).all(|key| bucket_of(key) == bucket_of(0)));
     }
 
     #[test]

@@ -148,6 +148,7 @@ impl Callers {
             before_heartbeat: None,
         };
         match &client {
+            _ if member.is_some_and(|member| member.consumer.capabilities.only_pops) => {}
             Some(client) if self.is_remembered(client) => {
                 found.switch = Some(ClientKey::Id(client.clone()));
             }
@@ -271,6 +272,9 @@ impl Callers {
     }
 
     fn must_remember(&self, member: &Member, changes_lane: bool) -> bool {
+        if member.consumer.capabilities.only_pops {
+            return false;
+        }
         changes_lane
             || member.has_hidden_lane()
             || self.is_remembered(&member.client)
@@ -315,7 +319,7 @@ impl Callers {
         cx: &Context<'_>,
     ) {
         self.refused.insert(session, member.clone());
-        if former.is_some() && !broadcasting {
+        if former.is_some() && !broadcasting && !member.consumer.capabilities.only_pops {
             self.move_to(session, member, former, effects, cx);
             effects.wake_pulls = true;
         }

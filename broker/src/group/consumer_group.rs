@@ -219,6 +219,9 @@ impl Group {
             return Err(GroupError::CannotSave);
         }
         self.note_last_use(session, cx);
+        if member.consumer.capabilities.only_pops {
+            leases::release_overdue(&mut self.routing, &mut self.effects, cx);
+        }
         let changes_model = self.may_change_model(session, member.consumer.broadcasting, cx);
         if changes_model {
             self.routing.header.set_broadcasting(member.consumer.broadcasting);
@@ -313,6 +316,7 @@ impl Group {
     pub fn disconnect(&mut self, session: SessionId, client: Option<&ClientId>, cx: &Context<'_>) {
         self.remove_member(session, cx);
         self.callers.disconnect(session, client, &self.members);
+        leases::release_held_by(&mut self.routing, session, &mut self.effects, cx);
     }
 
     /// Brings the group in line with a changed policy.
@@ -499,6 +503,10 @@ impl Group {
         pass: Pass,
         cx: &Context<'_>,
     ) -> Result<PopResult, GroupError> {
+        // Nothing would end the hold of a session that has closed.
+        if pop.holder.is_some_and(|holder| self.members.get(holder).is_none()) {
+            return Err(GroupError::ChangingLane);
+        }
         let found = self.identify(caller, cx);
         if !self.callers.may_pop(&found, &mut self.effects, cx) {
             return Err(found.refusal_or(GroupError::ChangingLane));
@@ -517,6 +525,23 @@ impl Group {
     /// Finishes with a popped message, unless its lease has already ended.
     pub fn acknowledge(&mut self, queue: &QueueKey, id: LeaseId) {
         leases::acknowledge(&mut self.routing, queue, id, &mut self.effects);
+    }
+
+    /// Passes a popped message and its lane to `bury`, which must store it somewhere else, and
+    /// finishes with it. Nothing happens if its lease has already ended.
+    pub fn give_up<E>(
+        &mut self,
+        queue: &QueueKey,
+        id: LeaseId,
+        cx: &Context<'_>,
+        bury: impl FnOnce(&Group, &Lane, &Entry) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Some((lane, _)) = leases::find(&self.routing, queue, id) else { return Ok(()) };
+        if let Some(entry) = cx.entry_at(queue, id.offset) {
+            bury(self, &lane, &entry)?;
+        }
+        leases::give_up(&mut self.routing, queue, id, &mut self.effects);
+        Ok(())
     }
 
     pub fn renew(&mut self, queue: &QueueKey, id: LeaseId, renewal: Renewal, cx: &Context<'_>) {

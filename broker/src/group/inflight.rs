@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{QueueOffset, Timestamp};
+use crate::model::{QueueOffset, SessionId, Timestamp};
 
 /// The most leases of one lane on one queue. At this limit, it is served nothing until one ends.
 const MAX_LEASES: usize = 10_000;
@@ -30,11 +30,18 @@ pub(crate) struct Lease {
     /// The consumer has put the message back on purpose, so its return is not a counted attempt.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub put_back: bool,
+    /// The lease does not run out while this member is there. After a restart, `until` counts.
+    #[serde(skip)]
+    pub holder: Option<SessionId>,
 }
 
 impl Lease {
     pub fn new(since: Timestamp, until: Timestamp) -> Lease {
-        Lease { since, until, repeats: 0, put_back: false }
+        Lease { since, until, repeats: 0, put_back: false, holder: None }
+    }
+
+    fn deadline(&self) -> Timestamp {
+        if self.holder.is_some() { Timestamp(i64::MAX) } else { self.until }
     }
 }
 
@@ -116,14 +123,14 @@ impl PopInflight {
         self.finish(offset);
         let leases = Arc::make_mut(&mut self.leases);
         leases.by_offset.insert(offset, lease);
-        leases.by_deadline.insert((lease.until, offset));
+        leases.by_deadline.insert((lease.deadline(), offset));
     }
 
     pub fn finish(&mut self, offset: QueueOffset) {
         if let Some(lease) = self.lease(offset) {
             let leases = Arc::make_mut(&mut self.leases);
             leases.by_offset.remove(&offset);
-            leases.by_deadline.remove(&(lease.until, offset));
+            leases.by_deadline.remove(&(lease.deadline(), offset));
         }
     }
 

@@ -1,14 +1,21 @@
 //! How a popped message's lease ends: it is acknowledged, renewed, or runs out and is retried.
 
+use std::time::Duration;
+
 use super::context::Context;
 use super::effects::{Effects, Save};
 use super::inflight::{Lease, PopInflight, Renewal};
 use super::members::ConsumeFrom;
 use super::routing::Routing;
-use crate::model::{Lane, QueueKey, QueueOffset, Timestamp, TopicName};
+use crate::model::{Lane, QueueKey, QueueOffset, SessionId, Timestamp, TopicName};
 
 /// How many messages one step retries at most, since the group serves nobody meanwhile.
 pub(super) const STEP_RETRIES: usize = 256;
+/// The longest that a member may hold a message, as on Apache's proxy.
+const MAX_HOLD: Duration = Duration::from_hours(3);
+/// How long a message stays invisible after its holder has gone. Its last acknowledgements may
+/// still be on their way.
+const AFTER_HOLD: Duration = Duration::from_secs(1);
 
 /// How a receipt names a lease. It names no lane, since its holder may have changed lanes.
 #[derive(Clone, Copy, Debug)]
@@ -26,22 +33,26 @@ pub(crate) struct ExpiredLeases {
     pub topic: TopicName,
 }
 
+/// The lease `id` and its lane, unless it has ended.
+pub(super) fn find(routing: &Routing, queue: &QueueKey, id: LeaseId) -> Option<(Lane, Lease)> {
+    routing.offsets.get(queue)?.inflights().find_map(|(lane, inflight)| {
+        let lease = inflight.lease(id.offset).filter(|lease| lease.since == id.since)?;
+        Some((lane.clone(), lease))
+    })
+}
+
 /// Changes the leases of the lane that has the lease `id`. A lease that has ended stays ended.
 fn change(
     routing: &mut Routing,
     queue: &QueueKey,
     id: LeaseId,
+    save: Save,
     effects: &mut Effects,
     change: impl FnOnce(&mut PopInflight, Lease),
 ) {
-    let Some(row) = routing.offsets.get(queue) else { return };
-    let found = row.inflights().find_map(|(lane, inflight)| {
-        let lease = inflight.lease(id.offset).filter(|lease| lease.since == id.since)?;
-        Some((lane.clone(), lease))
-    });
-    let Some((lane, lease)) = found else { return };
+    let Some((lane, lease)) = find(routing, queue, id) else { return };
     let offsets = &mut routing.offsets;
-    offsets.change_inflight(&lane, queue, Save::Later, effects, |inflight| change(inflight, lease));
+    offsets.change_inflight(&lane, queue, save, effects, |inflight| change(inflight, lease));
     // A merge may be waiting for this lease.
     if !routing.consumes(&lane, &queue.topic) {
         effects.deadline.at_once();
@@ -54,7 +65,7 @@ pub(super) fn acknowledge(
     id: LeaseId,
     effects: &mut Effects,
 ) {
-    change(routing, queue, id, effects, |inflight, _| inflight.finish(id.offset));
+    change(routing, queue, id, Save::Later, effects, |inflight, _| inflight.finish(id.offset));
 }
 
 /// Gives a lease new times.
@@ -66,9 +77,55 @@ pub(super) fn renew(
     now: Timestamp,
     effects: &mut Effects,
 ) {
-    change(routing, queue, id, effects, |inflight, lease| {
-        inflight.grant(id.offset, Lease { since, until: now + invisible, put_back, ..lease });
+    change(routing, queue, id, Save::Later, effects, |inflight, lease| {
+        let until = now + invisible;
+        inflight.grant(id.offset, Lease { since, until, put_back, holder: None, ..lease });
     });
+}
+
+/// Ends the lease of a message whose dead letter has been appended to the log.
+pub(super) fn give_up(routing: &mut Routing, queue: &QueueKey, id: LeaseId, effects: &mut Effects) {
+    change(routing, queue, id, Save::AfterFlush, effects, |inflight, _| inflight.finish(id.offset));
+}
+
+/// Lets the leases of a member that has gone run out.
+pub(super) fn release_held_by(
+    routing: &mut Routing,
+    session: SessionId,
+    effects: &mut Effects,
+    cx: &Context<'_>,
+) {
+    let of_session = |inflight: &PopInflight| {
+        inflight.leases().filter(|(_, lease)| lease.holder == Some(session)).collect()
+    };
+    release(routing, of_session, effects, cx);
+}
+
+/// Lets the leases run out that have been held for too long.
+pub(super) fn release_overdue(routing: &mut Routing, effects: &mut Effects, cx: &Context<'_>) {
+    // Messages are leased in the order of their queue, so the oldest holds come first.
+    let overdue = |inflight: &PopInflight| {
+        let held = inflight.leases().filter(|(_, lease)| lease.holder.is_some());
+        held.take_while(|(_, lease)| lease.since + MAX_HOLD <= cx.now.wall).collect()
+    };
+    release(routing, overdue, effects, cx);
+}
+
+fn release(
+    routing: &mut Routing,
+    choose: impl Fn(&PopInflight) -> Vec<(QueueOffset, Lease)>,
+    effects: &mut Effects,
+    cx: &Context<'_>,
+) {
+    let mut chosen = Vec::new();
+    for (queue, row) in routing.offsets.iter() {
+        let leases = row.inflights().flat_map(|(_, inflight)| choose(inflight));
+        chosen.extend(leases.map(|(offset, lease)| (queue.clone(), offset, lease.since)));
+    }
+    for (queue, offset, since) in chosen {
+        let renewal = Renewal { since, invisible: AFTER_HOLD, put_back: false };
+        renew(routing, &queue, LeaseId { offset, since }, renewal, cx.now.movable, effects);
+    }
 }
 
 fn is_due(inflight: &PopInflight, now: Timestamp) -> bool {

@@ -60,6 +60,15 @@ pub(crate) enum ConsumeFrom {
 pub(crate) struct ClientLibrary {
     pub language: &'static str,
     pub version: i32,
+    pub protocol: Protocol,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Protocol {
+    #[default]
+    Remoting,
+    Grpc,
 }
 
 /// The ways in which client libraries differ that matter to a group.
@@ -67,6 +76,8 @@ pub(crate) struct ClientLibrary {
 pub(crate) struct Capabilities {
     /// The client unlocks a queue that it has dropped, though perhaps much later.
     pub unlocks_dropped_queues: bool,
+    /// The client has no offsets or queues of its own, so it can change lanes without a suspension.
+    pub only_pops: bool,
 }
 
 /// What a heartbeat says about one of its client's consumers.

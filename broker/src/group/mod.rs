@@ -65,7 +65,7 @@ pub(crate) use lane_filter::{EntryLabel, LaneFilter};
 pub(crate) use leases::{ExpiredLeases, LeaseId};
 pub(crate) use members::{
     Caller, Capabilities, ClientLibrary, ConsumeFrom, ConsumeType, Consumer, Member, MemberList,
-    Subscription, SubscriptionTable,
+    Protocol, Subscription, SubscriptionTable,
 };
 pub(crate) use merge::{Merge, MergeStep};
 pub(crate) use offsets::Committer;

@@ -18,7 +18,7 @@ use super::pull::{self, Limits, Selected};
 use super::routing::{Routing, starts_at_oldest};
 use crate::filter::Filter;
 use crate::gray::stable_hash;
-use crate::model::{Lane, QueueId, QueueKey, QueueOffset, TopicName};
+use crate::model::{Lane, QueueId, QueueKey, QueueOffset, SessionId, TopicName};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Pop {
@@ -29,6 +29,8 @@ pub(crate) struct Pop {
     pub from: ConsumeFrom,
     pub order: PopMode,
     pub invisible: Duration,
+    /// The session that holds the messages for as long as it is open, whatever `invisible` says.
+    pub holder: Option<SessionId>,
     pub max_messages: usize,
     /// The first message of each queue is served, even if it goes past this.
     pub max_bytes: u64,
@@ -45,7 +47,7 @@ impl Pop {
 
     /// The lease of a message that this pop takes for the first time.
     fn new_lease(&self, cx: &Context<'_>) -> Lease {
-        Lease::new(cx.now.wall, cx.now.movable + self.invisible)
+        Lease { holder: self.holder, ..Lease::new(cx.now.wall, cx.now.movable + self.invisible) }
     }
 }
 

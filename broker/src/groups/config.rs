@@ -8,6 +8,7 @@ use crate::error::Error;
 
 /// The most bytes of one group's settings for tools, as JSON.
 const MAX_TOOL_BYTES: usize = 16 * 1024;
+const FIFO_SETTING: &str = "consumeMessageOrderly";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,7 +19,7 @@ pub(crate) struct GroupConfig {
     pub retry_queues: u32,
     /// How often a message is retried, unless the client names a limit of its own.
     pub max_retries: i32,
-    /// Settings that mean nothing to this broker, as the tool that set them wants them back.
+    /// The other settings, as the tool that set them wants them back. Only gRPC consumers follow any.
     #[serde(skip_serializing_if = "Value::is_null")]
     pub for_tools: Value,
     /// The group has been deleted, and is only kept for its offsets or its members.
@@ -42,6 +43,15 @@ impl Default for GroupConfig {
 impl GroupConfig {
     pub fn of_deleted_group() -> GroupConfig {
         GroupConfig { deleted: true, ..GroupConfig::default() }
+    }
+
+    /// Whether gRPC consumers get each queue's messages in order. Remoting ones choose for themselves.
+    pub fn is_fifo(&self) -> bool {
+        self.for_tools[FIFO_SETTING] == true
+    }
+
+    pub fn make_fifo(&mut self) {
+        self.for_tools[FIFO_SETTING] = true.into();
     }
 
     pub fn check(&self) -> Result<(), Error> {

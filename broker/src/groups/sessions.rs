@@ -24,6 +24,11 @@ pub(crate) trait ClientCallbacks: Send + Sync {
 
     /// Asks a producer what became of a transaction.
     fn check_back(&self, check: &CheckBack<'_>);
+
+    /// False while a check-back would certainly be lost.
+    fn is_reachable(&self) -> bool {
+        true
+    }
 }
 
 /// A question to a producer about an undecided transaction.

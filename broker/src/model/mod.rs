@@ -15,7 +15,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub use gray_queue_routing::GrayQueueRouting;
 pub(crate) use graymq_commitlog::{LogPosition, QueueOffset};
 pub(crate) use lane::Lane;
-pub(crate) use names::{ClientId, GroupName, NameError, ProducerGroup, RETRY_PREFIX, TopicName};
+pub(crate) use names::{
+    ClientId, DEAD_LETTER_PREFIX, GroupName, NameError, ProducerGroup, RETRY_PREFIX, TopicName,
+};
 pub(crate) use quoting::{HIDDEN, excerpt, hide_secrets};
 use serde::{Deserialize, Serialize};
 pub(crate) use time::{Now, Timestamp};

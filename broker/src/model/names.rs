@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::quoting::excerpt;
 
 pub(crate) const RETRY_PREFIX: &str = "%RETRY%";
-const DEAD_LETTER_PREFIX: &str = "%DLQ%";
+pub(crate) const DEAD_LETTER_PREFIX: &str = "%DLQ%";
 
 /// The longest name of an ordinary topic.
 const MAX_TOPIC_BYTES: usize = 127;

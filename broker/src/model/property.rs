@@ -11,6 +11,8 @@ pub(crate) const BAGGAGE: &str = "baggage";
 pub(crate) const TAGS: &str = "TAGS";
 /// The application's keys, separated by spaces.
 pub(crate) const KEYS: &str = "KEYS";
+/// Messages with the same value are consumed in order. The gRPC SDKs call it the message group.
+pub(crate) const SHARDING_KEY: &str = "__SHARDINGKEY";
 /// The message id that applications see.
 pub(crate) const UNIQUE_KEY: &str = "UNIQ_KEY";
 /// Whether the sender waited for the message to be stored.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::config::Settings;
 use crate::error::Error;
 use crate::model::{Lane, excerpt};
-use crate::route::{Advertiser, BrokerAddress, LocalEndpoint};
+use crate::route::{Advertiser, BrokerAddress, GrpcAddress, GrpcPorts, LocalEndpoint};
 
 /// The most bytes in the name of a cluster, broker or topic, or in an address.
 const MAX_NAME_BYTES: usize = 300;
@@ -40,6 +40,16 @@ pub(crate) struct ClientView {
     pub local_endpoint: LocalEndpoint,
 }
 
+impl ClientView {
+    /// Where the client finds a broker that has no host, and that may be in another `container`.
+    fn of_container(&self, container: Option<IpAddr>) -> LocalEndpoint {
+        match (self.local_endpoint, container) {
+            (LocalEndpoint::At(_), Some(container)) => LocalEndpoint::At(container),
+            (local_endpoint, _) => local_endpoint,
+        }
+    }
+}
+
 /// Identifies one connection to this name server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ConnectionId(pub u64);
@@ -63,6 +73,7 @@ pub(crate) struct Location {
     /// Set if the broker is in another container on this machine. It is then the host for addresses
     /// that have none, except for clients that came through a published port.
     pub container: Option<IpAddr>,
+    pub grpc_ports: GrpcPorts,
 }
 
 /// The registration of a broker in another process.
@@ -79,7 +90,8 @@ pub(crate) struct BrokerRegistration {
 
 impl BrokerRegistration {
     pub(super) fn check(&self) -> Result<(), Error> {
-        let Location { address, lanes, .. } = &self.location;
+        let Location { address, lanes, grpc_ports, .. } = &self.location;
+        Error::check_limit("gRPC ports of one broker", grpc_ports.len(), MAX_LANE_PORTS)?;
         Error::check_limit("lane ports of one broker", lanes.len(), MAX_LANE_PORTS)?;
         check_name("broker address", address)?;
         if !self.replication_address.is_empty() {
@@ -126,19 +138,33 @@ impl BrokerInstance {
 
     /// The address to give a client. If the broker has no port for its lane, it gets normal's.
     pub fn address(&self, view: &ClientView) -> String {
-        let Location { address, lanes, container } = match self {
+        let Location { address, lanes, container, .. } = match self {
             BrokerInstance::Local(broker) => {
                 return broker.endpoint(&view.lane, view.local_endpoint).to_string();
             }
             BrokerInstance::Registered { registration, .. } => &registration.location,
         };
-        let local_endpoint = match (view.local_endpoint, container) {
-            (LocalEndpoint::At(_), Some(container)) => LocalEndpoint::At(*container),
-            (local_endpoint, _) => local_endpoint,
-        };
         match lanes.get(&view.lane).or(lanes.get(&Lane::NORMAL)) {
-            Some(lane_address) => lane_address.clone().resolve(local_endpoint).to_string(),
+            Some(lane) => lane.clone().resolve(view.of_container(*container)).to_string(),
             None => address.clone(),
         }
+    }
+
+    /// Its gRPC ports, if it has any. They are on the host of its normal lane.
+    pub fn grpc_address(&self, view: &ClientView) -> Option<GrpcAddress> {
+        let (normal, ports, container) = match self {
+            BrokerInstance::Local(broker) => {
+                (broker.address(&Lane::NORMAL), &broker.grpc_ports, None)
+            }
+            BrokerInstance::Registered { registration, .. } => {
+                let Location { lanes, grpc_ports, container, .. } = &registration.location;
+                (lanes.get(&Lane::NORMAL)?.clone(), grpc_ports, *container)
+            }
+        };
+        (!ports.is_empty()).then(|| GrpcAddress {
+            is_fixed: normal.host.is_some(),
+            host: normal.resolve(view.of_container(container)).host,
+            ports: ports.clone(),
+        })
     }
 }

@@ -13,7 +13,7 @@ use super::instance::{
 };
 use crate::error::Error;
 use crate::model::{TopicName, excerpt};
-use crate::route::{Advertiser, Permission, QueuesByBroker, RouteSink, TopicQueues};
+use crate::route::{Advertiser, GrpcAddress, Permission, QueuesByBroker, RouteSink, TopicQueues};
 
 /// The most broker processes.
 pub(super) const MAX_BROKERS: usize = 1000;
@@ -217,6 +217,18 @@ impl Routes {
             }
         }
         route
+    }
+
+    /// The gRPC ports of the masters that `chosen` accepts by their name.
+    pub fn grpc_addresses(
+        &self,
+        view: &ClientView,
+        chosen: impl Fn(&str) -> bool,
+    ) -> BTreeMap<String, GrpcAddress> {
+        let of_master = |(name, group): (&String, &BrokerGroup)| {
+            Some((name.clone(), group.instances.get(&MASTER)?.grpc_address(view)?))
+        };
+        self.0.read().iter().filter(|(name, _)| chosen(name)).filter_map(of_master).collect()
     }
 
     pub fn has(&self, broker: &str, topic: &TopicName) -> bool {

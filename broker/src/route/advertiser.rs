@@ -13,6 +13,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 
+use super::GrpcPorts;
 use crate::config::Settings;
 use crate::error::Error;
 use crate::model::{Lane, excerpt};
@@ -66,7 +67,7 @@ impl LocalEndpoint {
         }
     }
 
-    fn host(self) -> String {
+    pub fn host(self) -> String {
         match self {
             LocalEndpoint::At(_) => self.ip().to_string(),
             LocalEndpoint::Published => "localhost".to_owned(),
@@ -105,6 +106,7 @@ pub(crate) struct Advertiser {
     /// The addresses from `--advertise`. They override the settings and the ports.
     mapped: BTreeMap<Lane, Endpoint>,
     normal: ArcSwap<NormalAddress>,
+    pub grpc_ports: GrpcPorts,
 }
 
 impl Advertiser {
@@ -113,7 +115,8 @@ impl Advertiser {
         mapped: BTreeMap<Lane, Endpoint>,
         settings: &Settings,
     ) -> Advertiser {
-        let advertiser = Advertiser { ports, mapped, normal: ArcSwap::default() };
+        let advertiser =
+            Advertiser { ports, mapped, normal: ArcSwap::default(), grpc_ports: GrpcPorts::new() };
         advertiser.apply_settings(settings);
         advertiser
     }
@@ -145,7 +148,7 @@ impl Advertiser {
         self.ports.keys().map(|lane| (lane.clone(), self.address(lane))).collect()
     }
 
-    fn address(&self, lane: &Lane) -> BrokerAddress {
+    pub fn address(&self, lane: &Lane) -> BrokerAddress {
         if let Some(Endpoint { host, port }) = self.mapped.get(lane) {
             return BrokerAddress { host: Some(host.clone()), port: *port };
         }

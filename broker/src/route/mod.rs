@@ -2,7 +2,9 @@
 //! name servers hand them to clients.
 
 mod advertiser;
+mod grpc;
 mod topic;
 
 pub(crate) use advertiser::{Advertiser, BrokerAddress, Endpoint, LocalEndpoint};
+pub(crate) use grpc::{GrpcAddress, GrpcPorts, GrpcRoute};
 pub(crate) use topic::{Permission, QueuesByBroker, RouteSink, TopicQueues};

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::model::Lane;
 
-/// A name server that runs alone has only the first, and a broker only the other two.
+/// A name server that runs alone has only the first, and a broker only the others.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) struct LaneAddresses {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -16,6 +16,8 @@ pub(crate) struct LaneAddresses {
     pub broker: Option<SocketAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vip: Option<SocketAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grpc: Option<SocketAddr>,
 }
 
 /// Addresses at which this machine can reach the server: loopback, if it listens everywhere.
@@ -31,6 +33,11 @@ impl Addresses {
     /// The name server address of each lane, normal first.
     pub fn name_servers(&self) -> impl Iterator<Item = (Lane, SocketAddr)> {
         self.all_lanes().filter_map(|(lane, addresses)| Some((lane, addresses.namesrv?)))
+    }
+
+    /// The gRPC address of each lane, normal first.
+    pub fn grpc_endpoints(&self) -> impl Iterator<Item = (Lane, SocketAddr)> {
+        self.all_lanes().filter_map(|(lane, addresses)| Some((lane, addresses.grpc?)))
     }
 
     /// Every lane that has ports, normal first.

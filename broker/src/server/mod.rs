@@ -8,7 +8,7 @@ mod roles;
 use std::sync::Arc;
 
 pub(crate) use addresses::{Addresses, LaneAddresses};
-pub(crate) use options::{LanePorts, Location, Options, Role};
+pub(crate) use options::{GrpcPort, LanePorts, Location, Options, Role};
 
 use self::ports::{BindError, Sockets};
 use self::roles::Roles;
@@ -17,11 +17,13 @@ use crate::auth::acl;
 use crate::background::Health;
 use crate::cluster::{ClientSecurity, CommandHandler, NamesrvClient};
 use crate::core::{Broker, Workers};
+#[cfg(feature = "grpc")]
+use crate::front::grpc::{Directory, GrpcFront};
 use crate::front::http::{Access, HttpFront, Token};
 use crate::front::remoting::{
-    BrokerFront, BrokerPort, NameServerFront, RegistrationRules, SecurityError, Transport,
+    BrokerFront, BrokerPort, NameServerFront, RegistrationRules, Transport,
 };
-use crate::front::{ContainerNetwork, Listeners};
+use crate::front::{ContainerNetwork, Listeners, SecurityError};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StartError {
@@ -87,6 +89,15 @@ impl Server {
             guarded,
             network,
         };
+        #[cfg(feature = "grpc")]
+        {
+            let remote = || namesrv_client.clone().map(Directory::remote);
+            let directory = name_server.clone().map(Directory::own).or_else(remote);
+            if let Some((broker, directory)) = broker.clone().zip(directory) {
+                let front = GrpcFront::new(broker, Arc::clone(&transport.protection), directory);
+                serve_grpc(front, &sockets, &listeners, &health);
+            }
+        }
         let name_server_front = name_server.map(|routes| {
             NameServerFront::new(routes, Arc::clone(faults), Arc::clone(&transport), rules)
         });
@@ -161,6 +172,16 @@ impl Server {
         self.listeners.close().await;
         self.workers.take().map_or(Ok(()), Workers::stop)
     }
+}
+
+#[cfg(feature = "grpc")]
+fn serve_grpc(front: Arc<GrpcFront>, sockets: &Sockets, listeners: &Listeners, health: &Health) {
+    for (lane, sockets) in sockets.lanes.clone() {
+        let (Some(socket), front) = (sockets.grpc, Arc::clone(&front)) else { continue };
+        listeners
+            .add(socket.listener, move |accepted| Arc::clone(&front).serve(accepted, lane.clone()));
+    }
+    listeners.spawn(health.watch_future("grpc-client-expiry", front.expire_clients()));
 }
 
 fn http_access(options: &Options) -> Access {

@@ -35,6 +35,15 @@ pub(crate) struct LanePorts {
     pub broker: u16,
 }
 
+/// A lane's gRPC port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GrpcPort {
+    /// The start fails if it is taken. 0 picks a free one.
+    Required(u16),
+    /// A free one is picked if it is taken.
+    Preferred(u16),
+}
+
 #[derive(Clone)]
 pub(crate) struct Options {
     pub role: Role,
@@ -46,6 +55,8 @@ pub(crate) struct Options {
     pub ports: LanePorts,
     /// The other lanes that have ports of their own.
     pub lanes: BTreeMap<Lane, LanePorts>,
+    /// Normal and each of `lanes` get a free gRPC port, unless they have one here.
+    pub grpc_ports: BTreeMap<Lane, GrpcPort>,
     /// Broker addresses behind port mappings.
     pub advertise: BTreeMap<Lane, Endpoint>,
     /// It runs in a container, whose published ports its clients may come through.
@@ -56,6 +67,8 @@ pub(crate) struct Options {
     /// Topics to declare, with their number of queues if it matters.
     pub topics: BTreeMap<TopicName, Option<u32>>,
     pub groups: Vec<GroupName>,
+    /// Groups to declare whose gRPC consumers get each message group in order.
+    pub fifo_groups: Vec<GroupName>,
 }
 
 impl Options {
@@ -69,6 +82,7 @@ impl Options {
             host: Ipv4Addr::LOCALHOST.into(),
             ports: LanePorts::default(),
             lanes: BTreeMap::from([(Lane::gray(), LanePorts::default())]),
+            grpc_ports: BTreeMap::new(),
             advertise: BTreeMap::new(),
             container: false,
             http_port: 0,
@@ -76,7 +90,12 @@ impl Options {
             http_open: false,
             topics: BTreeMap::new(),
             groups: Vec::new(),
+            fifo_groups: Vec::new(),
         }
+    }
+
+    pub(super) fn serves_grpc(&self) -> bool {
+        cfg!(feature = "grpc") && self.role != Role::NameServer
     }
 
     /// Refuses options that contradict each other.
@@ -90,6 +109,14 @@ impl Options {
                 "--flag-store is ignored: a broker gets its flags from its name servers"
             ),
             _ => {}
+        }
+        let wants_grpc = self.grpc_ports.values().any(|port| matches!(port, GrpcPort::Required(_)));
+        if wants_grpc && !self.serves_grpc() {
+            return Err(match self.role {
+                Role::NameServer => "a name server has no gRPC port; give --grpc-port and --lane-grpc to `graymq broker`",
+                _ => "this build has no gRPC port; build it with the feature `grpc`",
+            }
+            .to_owned());
         }
         if let Some(lane) =
             self.advertise.keys().find(|lane| !lane.is_normal() && !self.lanes.contains_key(lane))

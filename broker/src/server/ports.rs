@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use tokio::net::{TcpListener, TcpSocket};
 
-use super::{Addresses, LaneAddresses, LanePorts, Options, Role};
+use super::{Addresses, GrpcPort, LaneAddresses, LanePorts, Options, Role};
 use crate::model::Lane;
 use crate::sys::allow_restart;
 
@@ -53,6 +53,25 @@ impl Socket {
         })
     }
 
+    pub fn bind_grpc(host: IpAddr, lane: &Lane, port: GrpcPort) -> Result<Socket, BindError> {
+        let (role, flag) = match lane.is_normal() {
+            true => ("gRPC port".to_owned(), "--grpc-port".to_owned()),
+            false => (format!("gRPC port of lane {lane}"), format!("--lane-grpc {lane}=PORT")),
+        };
+        let bind = |port| Socket::bind((host, port).into(), &role, &flag);
+        match port {
+            GrpcPort::Required(port) => bind(port),
+            GrpcPort::Preferred(port) => bind(port).or_else(|BindError { cause, .. }| {
+                let free = bind(0)?;
+                tracing::warn!(
+                    "the {role} is {}, as {port} cannot be used: {cause}; choose one with {flag}",
+                    free.address.port()
+                );
+                Ok(free)
+            }),
+        }
+    }
+
     fn listen(address: SocketAddr) -> io::Result<Socket> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         allow_restart(&socket)?;
@@ -71,11 +90,12 @@ impl Socket {
 }
 
 /// The sockets of the halves that this process runs.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct LaneSockets {
     pub namesrv: Option<Socket>,
     pub broker: Option<Socket>,
     pub vip: Option<Socket>,
+    pub grpc: Option<Socket>,
 }
 
 impl LaneSockets {
@@ -100,13 +120,13 @@ impl LaneSockets {
         let bind_broker =
             || (0..retries).fold(bind_pair(), |pair, _| pair.or_else(|_| bind_pair()));
         let (vip, broker) = (role != Role::NameServer).then(bind_broker).transpose()?.unzip();
-        Ok(LaneSockets { namesrv, broker, vip })
+        Ok(LaneSockets { namesrv, broker, vip, grpc: None })
     }
 
     fn addresses(&self) -> LaneAddresses {
-        let [namesrv, broker, vip] = [&self.namesrv, &self.broker, &self.vip]
+        let [namesrv, broker, vip, grpc] = [&self.namesrv, &self.broker, &self.vip, &self.grpc]
             .map(|socket| socket.as_ref().map(|socket| socket.address));
-        LaneAddresses { namesrv, broker, vip }
+        LaneAddresses { namesrv, broker, vip, grpc }
     }
 }
 
@@ -122,9 +142,21 @@ impl Sockets {
         let wanted = [(&Lane::NORMAL, &options.ports)].into_iter().chain(&options.lanes);
         let lanes = wanted
             .map(|(lane, &ports)| Ok((lane.clone(), LaneSockets::bind(options, lane, ports)?)));
-        let lanes = lanes.collect::<Result<_, _>>()?;
+        let mut lanes = lanes.collect::<Result<BTreeMap<_, _>, _>>()?;
         let http =
             Socket::bind((options.host, options.http_port).into(), "HTTP port", "--http-port")?;
+        if options.serves_grpc() {
+            let mut wanted: BTreeMap<_, _> =
+                lanes.keys().map(|lane| (lane.clone(), GrpcPort::Required(0))).collect();
+            wanted.extend(options.grpc_ports.clone());
+            let mut wanted = Vec::from_iter(wanted);
+            // A default must not take a port that is asked for.
+            wanted.sort_by_key(|(_, port)| matches!(port, GrpcPort::Preferred(_)));
+            for (lane, port) in wanted {
+                let socket = Socket::bind_grpc(options.host, &lane, port)?;
+                lanes.entry(lane).or_default().grpc = Some(socket);
+            }
+        }
         Ok(Sockets { lanes, http })
     }
 

@@ -53,8 +53,11 @@ impl Roles {
             Location::Open(storage) => storage.clone(),
         };
         let ports = addresses.all_lanes().filter_map(|(lane, at)| Some((lane, at.broker?.port())));
-        let advertiser =
-            Arc::new(Advertiser::new(ports.collect(), options.advertise.clone(), &settings));
+        let mut advertiser = Advertiser::new(ports.collect(), options.advertise.clone(), &settings);
+        advertiser
+            .grpc_ports
+            .extend(addresses.grpc_endpoints().map(|(lane, at)| (lane, at.port())));
+        let advertiser = Arc::new(advertiser);
         let identity = BrokerIdentity::from(&settings);
         let (mut name_server, mut namesrv_client) = (None, None);
         let sink = if options.role == Role::Both {
@@ -77,6 +80,7 @@ impl Roles {
         }
         topics::declare(&broker, &options.topics)?;
         group_configs::declare(&broker.groups, &broker.topics, &options.groups)?;
+        group_configs::declare_fifo(&broker.groups, &options.fifo_groups)?;
         Ok(Roles { name_server, target: AdminTarget::Broker(broker), namesrv_client })
     }
 }

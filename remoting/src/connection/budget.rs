@@ -56,7 +56,7 @@ impl MemoryBudget {
 }
 
 /// The part of a budget that one buffer has. It is given back when this is dropped.
-pub(super) struct Reservation {
+pub struct Reservation {
     budget: MemoryBudget,
     /// 0, or more than [`FREE_BYTES`].
     counted_bytes: usize,
@@ -64,6 +64,7 @@ pub(super) struct Reservation {
 }
 
 impl Reservation {
+    /// It counts nothing yet.
     pub fn new(budget: &MemoryBudget) -> Self {
         Self { budget: budget.clone(), counted_bytes: 0, is_waiting: false }
     }
@@ -73,11 +74,12 @@ impl Reservation {
         self.counted_bytes.max(FREE_BYTES)
     }
 
+    /// Whether it takes from the budget.
     pub fn is_counted(&self) -> bool {
         self.counted_bytes > 0
     }
 
-    pub fn is_waiting(&self) -> bool {
+    pub(super) fn is_waiting(&self) -> bool {
         self.is_waiting
     }
 
@@ -108,7 +110,13 @@ impl Reservation {
         has_grown
     }
 
-    fn try_grow(&mut self, bytes: usize) -> bool {
+    /// Whether all the connections together are past the limit.
+    pub fn is_over_budget(&self) -> bool {
+        self.budget.is_exceeded()
+    }
+
+    /// Grows to `bytes` if there is room.
+    pub fn try_grow(&mut self, bytes: usize) -> bool {
         let more = bytes - self.counted_bytes;
         let add = |used| Some(used + more).filter(|&sum| sum <= self.budget.short_at_bytes());
         let has_grown = self.budget.0.used_bytes.try_update(Relaxed, Relaxed, add).is_ok();

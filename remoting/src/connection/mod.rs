@@ -17,9 +17,9 @@ mod responder;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
-// It is shared with graymq, and no part of the stable interface.
+// They are shared with graymq, and no part of the stable interface.
 #[doc(hidden)]
-pub use budget::MemoryBudget;
+pub use budget::{MemoryBudget, Reservation};
 pub use config::Config;
 pub use outcome::{ConnectionError, Ended};
 pub use peer::{CallError, Peer, PendingReply};

@@ -140,7 +140,7 @@ async fn other_protocols_close_only_their_own_connection_and_are_logged_once() {
     }
     healthy.send("Orders", "still served", &[]).await;
     until("four lines", async || server.log().matches("closed the connection").count() == 4).await;
-    assert_eq!(server.log().matches("no gRPC proxy").count(), 1);
+    assert_eq!(server.log().matches("needs the gRPC port").count(), 1);
 }
 
 #[tokio::test]

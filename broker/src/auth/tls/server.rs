@@ -1,4 +1,4 @@
-//! TLS on the remoting ports, under Apache's `tls.server` keys.
+//! TLS on the remoting and gRPC ports, under Apache's `tls.server` keys.
 
 use std::io;
 use std::sync::{Arc, OnceLock};
@@ -89,10 +89,12 @@ impl Tls {
     }
 
     fn acceptor_for(&self, identity: CertifiedKey) -> Result<TlsAcceptor, TlsError> {
-        let config = ServerConfig::builder_with_provider(Arc::clone(&self.provider))
+        let mut config = ServerConfig::builder_with_provider(Arc::clone(&self.provider))
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(Arc::clone(&self.client_verifier))
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
+        // gRPC clients ask for this protocol. Remoting clients ask for none.
+        config.alpn_protocols = vec![b"h2".to_vec()];
         Ok(Arc::new(config).into())
     }
 }

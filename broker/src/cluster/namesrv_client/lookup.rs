@@ -1,14 +1,16 @@
 //! Asks the name servers for a topic's route, over the connections that keep the broker registered.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use graymq_remoting::Request;
 use graymq_remoting::client::Client;
 use graymq_remoting::messages::{QueueData, RouteRequest, TopicRoute};
+use graymq_remoting::{Command, Request, RequestCode, ResponseCode};
 use parking_lot::Mutex;
 
+use crate::cluster::GRPC_FIELD;
 use crate::model::TopicName;
-use crate::route::{QueuesByBroker, TopicQueues};
+use crate::route::{GrpcAddress, GrpcRoute, QueuesByBroker, TopicQueues};
 
 /// A consumer waits 3 s for its assignment, so after this timeout there is time to ask another
 /// name server.
@@ -41,6 +43,39 @@ impl Connections {
             QueuesByBroker::new()
         }
     }
+
+    /// The same, with the brokers' gRPC addresses. `None` if no name server answers.
+    pub async fn find_grpc_route(&self, topic: &TopicName) -> Option<GrpcRoute> {
+        let clients: Vec<Client> = self.0.lock().iter().flatten().cloned().collect();
+        let mut unknown_topic = None;
+        for client in clients {
+            let header = RouteRequest { topic: topic.as_str(), accept_standard_json_only: None };
+            let request = Request::new(RequestCode::GET_ROUTEINFO_BY_TOPIC);
+            let Ok(reply) = client.call(request.fields((header, [(GRPC_FIELD, true)]))).await
+            else {
+                continue;
+            };
+            if reply.status() == ResponseCode::TOPIC_NOT_EXIST {
+                unknown_topic = Some(GrpcRoute::new());
+            } else if let Ok(TopicRoute { queue_datas, .. }) = reply.json() {
+                let mut addresses = grpc_addresses(&reply);
+                let with_address = |(name, queues): (String, _)| {
+                    let address = addresses.remove(&name);
+                    (name, (queues, address))
+                };
+                return Some(
+                    queue_datas.into_iter().map(broker_queues).map(with_address).collect(),
+                );
+            }
+        }
+        unknown_topic
+    }
+}
+
+/// The gRPC addresses in a name server's reply, by broker name.
+pub(crate) fn grpc_addresses(reply: &Command<'_>) -> BTreeMap<String, GrpcAddress> {
+    let json = reply.fields.get(GRPC_FIELD);
+    json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
 }
 
 async fn query_route(client: &Client, topic: &TopicName) -> Option<TopicRoute> {

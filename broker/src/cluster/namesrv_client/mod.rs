@@ -24,7 +24,7 @@ use super::command_channel::CommandHandler;
 use crate::background::Health;
 use crate::model::TopicName;
 use crate::namesrv::BrokerIdentity;
-use crate::route::{Advertiser, QueuesByBroker, RouteSink, TopicQueues};
+use crate::route::{Advertiser, GrpcRoute, QueuesByBroker, RouteSink, TopicQueues};
 use crate::sys::blocking;
 
 pub(crate) struct NamesrvClient {
@@ -85,6 +85,11 @@ impl NamesrvClient {
                 self.shared.addresses.join(" and ")
             );
         }
+    }
+
+    /// Which brokers have `topic`, and where they serve gRPC. `None` if no name server answers.
+    pub async fn find_grpc_route(&self, topic: &TopicName) -> Option<GrpcRoute> {
+        self.shared.connections.find_grpc_route(topic).await
     }
 
     /// Unregisters from every name server that answers.

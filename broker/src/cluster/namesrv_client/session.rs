@@ -25,7 +25,7 @@ use super::lookup::Connections;
 use super::status::{RegistrationStatus, Statuses};
 use super::topics::{Batch, PublishedTopics, Topics};
 use crate::cluster::command_channel::{
-    CommandHandler, Commands, LANES_FIELD, UNGUARDED_NAME_SERVER,
+    CommandHandler, Commands, GRPC_FIELD, LANES_FIELD, UNGUARDED_NAME_SERVER,
 };
 use crate::model::{Lane, Timestamp, TopicName};
 use crate::namesrv::BrokerIdentity;
@@ -238,7 +238,8 @@ impl Session<'_> {
         let lanes = self.lane_addresses();
         let address =
             lanes[&Lane::NORMAL].clone().resolve(LocalEndpoint::At(self.local_ip)).to_string();
-        let lanes = [(LANES_FIELD, serde_json::to_string(&lanes)?)];
+        let grpc_ports = serde_json::to_string(&self.registrar.shared.advertiser.grpc_ports)?;
+        let lanes = [(LANES_FIELD, serde_json::to_string(&lanes)?), (GRPC_FIELD, grpc_ports)];
         for topics in Vec::from_iter(topics).chunks(TOPICS_PER_REQUEST) {
             if changed {
                 self.data_version.counter += 1;

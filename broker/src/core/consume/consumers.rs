@@ -208,5 +208,5 @@ impl Consumers {
 /// A queue whose popped messages the requester is allowed to acknowledge.
 pub(crate) struct PoppedFrom {
     pub queue: QueueKey,
-    handle: Arc<GroupHandle>,
+    pub(super) handle: Arc<GroupHandle>,
 }

@@ -2,6 +2,7 @@
 
 mod budget;
 mod consumers;
+mod dead_letters;
 mod long_poll;
 mod pop;
 mod pull;
@@ -9,6 +10,7 @@ mod reader;
 
 pub(crate) use budget::{LongPollBudget, LongPollMemory};
 pub(crate) use consumers::{Consumers, GroupQueue, PoppedFrom};
+pub(crate) use dead_letters::give_up;
 pub(crate) use long_poll::{LongPoll, Polled};
 pub(crate) use pop::{PopBatch, PopRequest, PoppedQueue, pop};
 pub(crate) use pull::{Batch, PullRequest, PullStatus, pull};

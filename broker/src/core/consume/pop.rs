@@ -26,6 +26,9 @@ pub(crate) struct PopRequest<'a> {
     /// The id that an orderly pop gives itself, so that it can be repeated.
     pub attempt: Option<&'a str>,
     pub invisible: Duration,
+    /// The messages stay invisible for as long as the session is open. `invisible` then counts only
+    /// after a restart of the broker.
+    pub auto_renew: bool,
     pub long_poll: LongPoll<'a>,
 }
 
@@ -76,6 +79,7 @@ pub(crate) fn pop(
         from: request.from,
         order,
         invisible: request.invisible,
+        holder: request.auto_renew.then_some(from.session.info.id),
         max_messages: request.limits.messages,
         max_bytes: request.limits.bytes,
     };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{MAX_QUEUES, Settings};
+use crate::config::{MAX_QUEUES, Settings, TopicMessageType};
 use crate::error::Error;
 use crate::gray::GrayQueues;
 use crate::model::{GrayQueueRouting, TopicName};
@@ -14,6 +14,7 @@ use crate::route::{Permission, TopicQueues};
 const DEFAULT_QUEUES: u32 = 4;
 /// The most bytes in the names and values of one topic's attributes.
 const MAX_ATTRIBUTE_BYTES: usize = 16 * 1024;
+const MESSAGE_TYPE_ATTRIBUTE: &str = "message.type";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct TopicConfig {
@@ -22,7 +23,7 @@ pub(crate) struct TopicConfig {
     pub permission: Permission,
     pub gray_queue_size: u32,
     pub gray_queue_routing: GrayQueueRouting,
-    /// These four mean nothing to this broker, and are kept for the tools that set and show them.
+    /// These four are kept for the tools that set and show them. Only the message type has an effect.
     pub ordered: bool,
     pub multi_tag: bool,
     #[serde(rename = "sys_flag")]
@@ -72,6 +73,11 @@ impl TopicConfig {
             (Some(old), None) => old,
             (None, queues) => TopicConfig::new(name, queues.unwrap_or(DEFAULT_QUEUES), settings),
         }
+    }
+
+    /// The type of the messages that gRPC producers may send, if the topic has one.
+    pub fn message_type(&self) -> Option<TopicMessageType> {
+        self.attributes.get(MESSAGE_TYPE_ATTRIBUTE)?.parse().ok()
     }
 
     pub fn queues(&self) -> u32 {

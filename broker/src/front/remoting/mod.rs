@@ -11,4 +11,4 @@ mod transport;
 
 pub(crate) use broker::{BrokerFront, BrokerPort};
 pub(crate) use namesrv::{NameServerFront, RegistrationRules};
-pub(crate) use transport::{SecurityError, Transport};
+pub(crate) use transport::Transport;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::group::difference::Difference;
 use crate::group::lane_filter::OPEN_END;
-use crate::group::members::{ConsumeType, Member};
+use crate::group::members::{ConsumeType, Member, Protocol};
 use crate::group::offsets::Gate;
 use crate::group::view::{ClaimState, View};
 use crate::model::{ClientId, GroupName, Lane, QueueId, QueueKey, QueueOffset, TopicName};
@@ -43,6 +43,8 @@ pub(crate) struct MemberStatus {
     pub client_id: ClientId,
     pub address: SocketAddr,
     pub language: String,
+    #[serde(default)]
+    pub protocol: Protocol,
     pub consume_type: ConsumeType,
     pub subscriptions: BTreeMap<TopicName, String>,
     /// It is suspended, so that it drops its old lane's queues.
@@ -146,6 +148,7 @@ fn member_status(view: View<'_>, member: &Member) -> MemberStatus {
         client_id: member.client.clone(),
         address: member.address,
         language: member.consumer.client_library.language.to_owned(),
+        protocol: member.consumer.client_library.protocol,
         consume_type: member.consumer.consume_type,
         subscriptions: subscriptions
             .map(|(topic, subscription)| (topic.clone(), subscription.filter.to_string()))

@@ -11,6 +11,7 @@ mod controls;
 mod doctor;
 mod explain;
 mod gray;
+mod grpc_flags;
 mod java_options;
 mod logging;
 mod mqadmin;

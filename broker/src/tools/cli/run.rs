@@ -13,7 +13,7 @@ use super::logging::Logging;
 use super::output::print_error;
 use super::ports_file::PortsFile;
 use super::server_flags::ServerFlags;
-use crate::model::hide_secrets;
+use crate::model::{Lane, hide_secrets};
 use crate::server::{Addresses, Options, Server};
 use crate::sys::{Supervisor, allow_many_open_files};
 
@@ -24,7 +24,7 @@ const NOT_RUNNABLE: u8 = 126;
 #[derive(Args)]
 pub(super) struct Run {
     /// The command and its arguments. It finds the server in NAMESRV_ADDR, ROCKETMQ_NAME_SERVER,
-    /// GRAY_NAMESRV_ADDR and GRAYMQ_SERVER
+    /// GRAY_NAMESRV_ADDR, ROCKETMQ_ENDPOINTS, GRAY_ROCKETMQ_ENDPOINTS and GRAYMQ_SERVER
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
     #[command(flatten)]
@@ -76,11 +76,21 @@ fn variables(addresses: &Addresses) -> Vec<(String, String)> {
         let names = if lane.is_normal() {
             vec!["NAMESRV_ADDR".to_owned(), "ROCKETMQ_NAME_SERVER".to_owned()]
         } else {
-            vec![lane.as_str().to_ascii_uppercase().replace(['.', '-'], "_") + "_NAMESRV_ADDR"]
+            vec![of_lane(&lane, "NAMESRV_ADDR")]
         };
         variables.extend(names.into_iter().map(|name| (name, address.to_string())));
     }
+    for (lane, address) in addresses.grpc_endpoints() {
+        variables.push((of_lane(&lane, "ROCKETMQ_ENDPOINTS"), address.to_string()));
+    }
     variables
+}
+
+fn of_lane(lane: &Lane, variable: &str) -> String {
+    if lane.is_normal() {
+        return variable.to_owned();
+    }
+    format!("{}_{variable}", lane.as_str().to_ascii_uppercase().replace(['.', '-'], "_"))
 }
 
 fn exit_code(status: Option<i32>) -> ExitCode {

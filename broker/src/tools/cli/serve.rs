@@ -67,10 +67,10 @@ async fn serve(options: Options, ports_file: &PortsFile) -> anyhow::Result<()> {
 /// The last lines have Apache's words, which containers and test classes wait for.
 fn banner(options: &Options, addresses: &Addresses) -> String {
     let shown = |address: Option<SocketAddr>| address.map_or("-".to_owned(), |at| at.to_string());
-    let row = |(lane, LaneAddresses { namesrv, broker, .. }): (Lane, _)| {
-        [lane.to_string(), shown(namesrv), shown(broker)]
+    let row = |(lane, LaneAddresses { namesrv, broker, grpc, .. }): (Lane, _)| {
+        [lane.to_string(), shown(namesrv), shown(broker), shown(grpc)]
     };
-    let lanes = table(["LANE", "NAMESRV_ADDR", "BROKER"], addresses.all_lanes().map(row));
+    let lanes = table(["LANE", "NAMESRV_ADDR", "BROKER", "GRPC"], addresses.all_lanes().map(row));
     let data = match &options.location {
         Location::Folder(folder) => format!("data in {}", folder.display()),
         Location::Memory | Location::Open(_) => "data in memory".to_owned(),

@@ -8,6 +8,7 @@ use anyhow::Context;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 
+use super::grpc_flags::GrpcFlags;
 use super::java_options::JavaOptions;
 use super::path_argument::path;
 use crate::auth::acl;
@@ -47,6 +48,9 @@ pub(super) struct ServerFlags {
     /// Declare a group, so that clients need not wait 30 s for the route of its retry topic; repeatable
     #[arg(long = "group", value_name = "NAME", help_heading = "Data")]
     groups: Vec<GroupName>,
+    /// Declare a group whose gRPC consumers get each message group in order; repeatable
+    #[arg(long = "fifo-group", value_name = "NAME", help_heading = "Data")]
+    fifo_groups: Vec<GroupName>,
 
     /// The address to listen on [default: 127.0.0.1]
     #[arg(long, value_name = "ADDR", value_parser = host, env = "GRAYMQ_HOST", help_heading = "Network")]
@@ -63,6 +67,11 @@ pub(super) struct ServerFlags {
     /// A lane's own ports; repeatable [default: gray=9877:10921]
     #[arg(long = "lane", value_name = "NAME=NAMESRV_PORT:BROKER_PORT", value_parser = lane, help_heading = "Network")]
     lanes: Vec<(Lane, LanePorts)>,
+    #[command(flatten)]
+    grpc: GrpcFlags,
+    /// Use the default gRPC ports even if the other ports are not the defaults
+    #[arg(long, help_heading = "Network")]
+    enable_proxy: bool,
     /// The broker address to put in routes, behind a port mapping; repeatable
     #[arg(long, value_name = "[LANE=]HOST:PORT", value_parser = advertised, help_heading = "Network")]
     advertise: Vec<(Lane, Endpoint)>,
@@ -110,7 +119,10 @@ impl ServerFlags {
         self.choose_name_servers(role, &mut settings)?;
         let is_name_server = role == Role::NameServer;
         anyhow::ensure!(
-            !is_name_server || (self.topics.is_empty() && self.groups.is_empty()),
+            !is_name_server
+                || (self.topics.is_empty()
+                    && self.groups.is_empty()
+                    && self.fifo_groups.is_empty()),
             "a name server has no topics or groups of its own; give --topic and --group to `graymq broker`"
         );
         // In a name server's file, `listenPort` is the name server's.
@@ -143,6 +155,13 @@ impl ServerFlags {
                 if any_free { LanePorts::default() } else { DEFAULT_GRAY_PORTS },
             );
         }
+        let has_default_ports =
+            !is_one_of_several && (role == Role::Broker || ports.namesrv == DEFAULT_PORTS.namesrv);
+        let grpc_ports = self.grpc.ports(
+            &self.grpc.proxy_config(),
+            has_default_ports || self.enable_proxy,
+            lanes.contains_key(&Lane::gray()),
+        );
         let (host, folder) = if self.container {
             // Where volumes are mounted for Apache's image.
             let store = std::env::home_dir().unwrap_or_default().join("store");
@@ -165,6 +184,7 @@ impl ServerFlags {
             host,
             ports,
             lanes,
+            grpc_ports,
             advertise: self.advertise.into_iter().collect(),
             container: self.container,
             http_port: self.http_port.unwrap_or(http_port),
@@ -180,6 +200,7 @@ impl ServerFlags {
             http_open: self.http_open,
             topics: self.topics.into_iter().collect(),
             groups: self.groups,
+            fifo_groups: self.fifo_groups,
         })
     }
 

@@ -17,7 +17,8 @@ use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
 use crate::front::remoting::failure::Failure;
 use crate::group::{
-    Capabilities, ClientLibrary, ConsumeFrom, ConsumeType, Consumer, MemberList, Subscription,
+    Capabilities, ClientLibrary, ConsumeFrom, ConsumeType, Consumer, MemberList, Protocol,
+    Subscription,
 };
 use crate::groups::{ConsumerRegistration, Heartbeat};
 use crate::model::{ClientId, QueueKey, TopicName, excerpt};
@@ -124,7 +125,10 @@ fn consumer(
         },
         client_library: library(sender),
         // Java unlocks a queue that it has dropped. Go never does.
-        capabilities: Capabilities { unlocks_dropped_queues: sender.language == Language::Java },
+        capabilities: Capabilities {
+            unlocks_dropped_queues: sender.language == Language::Java,
+            only_pops: false,
+        },
     };
     Some(ConsumerRegistration { group: first_error.keep(data.group_name.parse())?, consumer })
 }
@@ -229,5 +233,9 @@ fn queue_key(queue: &MessageQueue) -> Option<QueueKey> {
 }
 
 fn library(sender: &Envelope) -> ClientLibrary {
-    ClientLibrary { language: sender.language.name(), version: sender.version }
+    ClientLibrary {
+        language: sender.language.name(),
+        version: sender.version,
+        protocol: Protocol::Remoting,
+    }
 }

@@ -27,7 +27,7 @@ use super::failure::Failure;
 use super::faults::Injector;
 use super::transport::Transport;
 use crate::admission::{Admission, Operation};
-use crate::core::{Broker, LongPollBudget, LongPollMemory};
+use crate::core::{Broker, LongPollBudget};
 use crate::front::Accepted;
 use crate::groups::SessionInfo;
 use crate::model::{Lane, SessionId};
@@ -48,7 +48,6 @@ pub(crate) struct BrokerFront {
     transport: Arc<Transport>,
     injector: Injector,
     connections: Connections,
-    long_poll_memory: Arc<LongPollMemory>,
 }
 
 impl BrokerFront {
@@ -56,7 +55,6 @@ impl BrokerFront {
         broker.groups.always_allow(TOOLS_GROUP);
         Arc::new(BrokerFront {
             broker,
-            long_poll_memory: LongPollMemory::new(transport.long_poll_bytes),
             transport,
             injector: Injector::default(),
             connections: Connections::default(),
@@ -79,7 +77,7 @@ impl BrokerFront {
                 .membership
                 .open_session(info, Box::new(Callbacks(connection.peer()))),
             local_endpoint: accepted.local_endpoint,
-            long_polls: LongPollBudget::new(&self.long_poll_memory),
+            long_polls: LongPollBudget::new(&self.transport.protection.long_poll_memory),
             has_read: Default::default(),
         });
         let _guard = ConnectionGuard { front: &self, client: &client };

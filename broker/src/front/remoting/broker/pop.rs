@@ -79,6 +79,7 @@ pub(super) fn pop(
         orderly: header.order,
         attempt: header.attempt_id,
         invisible: invisible(header.invisible_time_millis)?,
+        auto_renew: false,
         long_poll: cx.long_poll(header.poll_time_millis),
     };
     cx.connection.has_read.store(true, Ordering::Relaxed);

@@ -132,7 +132,7 @@ impl NamesrvProcessor<'_> {
         }
         match request.code() {
             RequestCode::GET_ROUTEINFO_BY_TOPIC => routes.route(admission, request, answer),
-            RequestCode::GET_BROKER_CLUSTER_INFO => routes.cluster_info(answer),
+            RequestCode::GET_BROKER_CLUSTER_INFO => routes.cluster_info(request, answer),
             RequestCode::GET_BROKER_MEMBER_GROUP => routes.member_group(request, answer),
             RequestCode::GET_ALL_TOPIC_LIST_FROM_NAMESERVER => routes.topics(answer, |_, _| true),
             RequestCode::GET_TOPICS_BY_CLUSTER => routes.cluster_topics(request, answer),

@@ -12,9 +12,10 @@ use graymq_remoting::messages::{
 };
 use graymq_remoting::signature::Credentials;
 use graymq_remoting::{Command, Reply, ResponseCode};
+use serde::de::DeserializeOwned;
 
 use crate::admin::Cluster;
-use crate::cluster::{CommandSender, GUARDED_FIELD, LANES_FIELD};
+use crate::cluster::{CommandSender, GRPC_FIELD, GUARDED_FIELD, LANES_FIELD};
 use crate::error::Error;
 use crate::front::container::ContainerNetwork;
 use crate::front::remoting::answer::{Answer, Handled};
@@ -159,9 +160,7 @@ impl<'a> Registrations<'a> {
     /// A lane's address has no host if the broker listens on all interfaces. If that broker is on
     /// another machine, the address that it connects from becomes the host.
     fn location(&self, address: &str, request: &Command<'_>) -> Result<Location, Error> {
-        let json = request.fields.get(LANES_FIELD).unwrap_or("{}");
-        let mut lanes: BTreeMap<Lane, BrokerAddress> = serde_json::from_str(json)
-            .map_err(|cause| Error::Invalid(format!("{LANES_FIELD} cannot be read: {cause}")))?;
+        let mut lanes: BTreeMap<Lane, BrokerAddress> = by_lane(request, LANES_FIELD)?;
         let caller = self.caller.address.ip().to_canonical();
         let is_local = caller.is_loopback()
             || self.caller.view.local_endpoint == LocalEndpoint::At(self.caller.address.ip());
@@ -175,6 +174,7 @@ impl<'a> Registrations<'a> {
             address: address.to_owned(),
             lanes,
             container: is_neighbour.then_some(caller),
+            grpc_ports: by_lane(request, GRPC_FIELD)?,
         })
     }
 
@@ -213,6 +213,15 @@ impl Drop for Registrations<'_> {
             self.name_server.routes.disconnect(self.connection);
         }
     }
+}
+
+/// The JSON object in a field that only graymq's brokers send.
+fn by_lane<T: DeserializeOwned>(
+    request: &Command<'_>,
+    field: &str,
+) -> Result<BTreeMap<Lane, T>, Error> {
+    serde_json::from_str(request.fields.get(field).unwrap_or("{}"))
+        .map_err(|cause| Error::Invalid(format!("{field} cannot be read: {cause}")))
 }
 
 fn from_wire(

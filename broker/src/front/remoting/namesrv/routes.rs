@@ -10,6 +10,7 @@ use graymq_remoting::messages::{
 use graymq_remoting::{Command, Reply, RequestCode, ResponseCode};
 
 use crate::admission::{Admission, Operation};
+use crate::cluster::GRPC_FIELD;
 use crate::error::Error;
 use crate::front::once::LoggedOnce;
 use crate::front::remoting::answer::{Answer, Handled};
@@ -48,12 +49,29 @@ impl RouteQueries<'_> {
             route.broker_datas.push(broker_data(broker));
         }
         if route.broker_datas.is_empty() {
-            Err(self.refuse_route(header.topic))
+            return Err(self.refuse_route(header.topic));
+        }
+        let has_topic = |name: &str| route.queue_datas.iter().any(|it| it.broker_name == name);
+        if let Some(field) = self.grpc_field(request, has_topic)? {
+            answer.send(Reply::success().fields([field]).json(route))
         } else if header.wants_standard_json(request.envelope.version) {
             answer.send(Reply::success().body(StandardJson(route)))
         } else {
             answer.send(Reply::success().json(route))
         }
+    }
+
+    /// The gRPC addresses of the `chosen` brokers, if the request asks for them.
+    fn grpc_field(
+        &self,
+        request: &Command<'_>,
+        chosen: impl Fn(&str) -> bool,
+    ) -> Result<Option<(&'static str, String)>, Error> {
+        if request.fields.get(GRPC_FIELD).is_none() {
+            return Ok(None);
+        }
+        let addresses = self.name_server.routes.grpc_addresses(&self.view, chosen);
+        Ok(Some((GRPC_FIELD, serde_json::to_string(&addresses).map_err(Error::invalid)?)))
     }
 
     /// Clients report a missing route late and vaguely, so the log says what to do.
@@ -86,14 +104,17 @@ impl RouteQueries<'_> {
         self.name_server.routes.brokers(&self.view)
     }
 
-    pub fn cluster_info(&self, answer: &mut Answer<'_>) -> Handled {
+    pub fn cluster_info(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {
         let mut info = ClusterInfo::default();
         for broker in self.brokers() {
             let names = info.cluster_addr_table.entry(broker.cluster.clone()).or_default();
             names.insert(broker.name.clone());
             info.broker_addr_table.insert(broker.name.clone(), broker_data(broker));
         }
-        answer.send(Reply::success().json(info))
+        match self.grpc_field(request, |_| true)? {
+            Some(field) => answer.send(Reply::success().fields([field]).json(info)),
+            None => answer.send(Reply::success().json(info)),
+        }
     }
 
     pub fn member_group(&self, request: &Command<'_>, answer: &mut Answer<'_>) -> Handled {

@@ -26,6 +26,7 @@ impl Broker {
         let (topic, client) = (topic(ORDERS), profile.id.clone());
         let retry_topic = group_name().pop_retry_topic(&topic).unwrap();
         let pop = Pop {
+            holder: None,
             queues: (0..self.log().queue_count(&topic)).collect(),
             filter: profile.subscriptions[&topic].filter.clone(),
             topic,

@@ -94,7 +94,10 @@ impl Profile {
             consume_type: if self.is_push() { ConsumeType::Push } else { ConsumeType::Pull },
             consume_from: self.consume_from,
             client_library: ClientLibrary::default(),
-            capabilities: Capabilities { unlocks_dropped_queues: self.library != Library::Go },
+            capabilities: Capabilities {
+                unlocks_dropped_queues: self.library != Library::Go,
+                only_pops: false,
+            },
         }
     }
 }

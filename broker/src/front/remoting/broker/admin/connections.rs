@@ -127,7 +127,7 @@ fn producers(
 fn connection(
     client: &ClientId,
     address: SocketAddr,
-    ClientLibrary { language, version }: ClientLibrary,
+    ClientLibrary { language, version, .. }: ClientLibrary,
 ) -> ClientConnection {
     ClientConnection {
         client_addr: address.to_string(),

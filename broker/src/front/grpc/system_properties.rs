@@ -1,0 +1,62 @@
+//! The message properties that belong to RocketMQ. Applications can neither set nor see them.
+
+pub(super) const TRACE_CONTEXT: &str = "TRACE_CONTEXT";
+pub(super) const BORN_HOST: &str = "__BORNHOST";
+
+/// Whether Apache's proxy refuses `name` in a send, and hides it from consumers.
+pub(super) fn is_reserved(name: &str) -> bool {
+    matches!(
+        name,
+        "1ST_POP_TIME"
+            | "ARRIVE_TIME"
+            | "BORN_TIMESTAMP"
+            | "BUYER_ID"
+            | "CLUSTER"
+            | "CONSUME_START_TIME"
+            | "CORRECTION_FLAG"
+            | "CORRELATION_ID"
+            | "DELAY"
+            | "DLQ_ORIGIN_MESSAGE_ID"
+            | "DLQ_ORIGIN_TOPIC"
+            | "DUP_INFO"
+            | "EXTEND_UNIQ_INFO"
+            | "INNER_MULTI_QUEUE_OFFSET"
+            | "INSTANCE_ID"
+            | "KEYS"
+            | "MAX_OFFSET"
+            | "MAX_RECONSUME_TIMES"
+            | "MIN_OFFSET"
+            | "MQ2_FLAG"
+            | "MSG_REGION"
+            | "MSG_TYPE"
+            | "ORIGIN_MESSAGE_ID"
+            | "PGROUP"
+            | "POP_CK"
+            | "POP_CK_OFFSET"
+            | "PUSH_REPLY_TIME"
+            | "REAL_QID"
+            | "REAL_TOPIC"
+            | "RECONSUME_TIME"
+            | "REPLY_TO_CLIENT"
+            | "RETRY_TOPIC"
+            | "TAGS"
+            | "TIMER_DELAY_LEVEL"
+            | "TIMER_DELAY_MS"
+            | "TIMER_DELAY_SEC"
+            | "TIMER_DELIVER_MS"
+            | "TIMER_DEL_UNIQKEY"
+            | "TIMER_DEQUEUE_MS"
+            | "TIMER_ENQUEUE_MS"
+            | "TIMER_OUT_MS"
+            | "TIMER_ROLL_TIMES"
+            | "TRACE_ON"
+            | "TRANSFER_FLAG"
+            | "TRAN_MSG"
+            | "TRAN_PREPARED_QUEUE_OFFSET"
+            | "TTL"
+            | "UNIQ_KEY"
+            | "WAIT"
+            | "__BORNHOST"
+            | "__CRC32#"
+    )
+}
