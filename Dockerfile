@@ -25,6 +25,6 @@ COPY --chown=3000:3000 conf/ ${ROCKETMQ_HOME}/conf/
 
 USER 3000:3000
 WORKDIR ${ROCKETMQ_HOME}/bin
-# The name server, the broker with its VIP port, the same for lane gray, and HTTP.
-EXPOSE 9876 10911 10909 9877 10921 10919 9870 9871
+# The name server, the broker with its VIP and gRPC ports, the same for lane gray, and HTTP.
+EXPOSE 9876 10911 10909 8081 9877 10921 10919 8082 9870 9871
 ENTRYPOINT ["./docker-entrypoint.sh"]

@@ -86,13 +86,13 @@ function subscription({ members, differences }, topic) {
 function members(group) {
   const canary = canariesOf(group)[0]?.lane ?? GRAY;
   const rows = group.lanes.flatMap(({ lane, members }) =>
-    members.map(({ client_id, address, language, changing_lane }) =>
+    members.map(({ client_id, address, language, protocol, changing_lane }) =>
       row(
         `${client_id} ${address}`,
         plain("span.id", client_id),
         [laneName(lane), changing_lane && plain("span.muted", " joining")],
         plain("span.muted", address),
-        plain("span.muted", language),
+        plain("span.muted", protocol === "grpc" ? `${language} (gRPC)` : language),
         button(
           "Change lane",
           () => flag(group.group, client_id, lane === NORMAL ? canary : NORMAL),

@@ -27,6 +27,7 @@ interface Member {
   client_id: string;
   address: string;
   language: string;
+  protocol: "remoting" | "grpc";
   subscriptions: Record<string, string>;
   changing_lane: boolean;
 }

@@ -9,8 +9,10 @@ pub(crate) mod http;
 mod listener;
 mod once;
 mod protection;
+mod relay;
 pub(crate) mod remoting;
 
 pub(crate) use container::ContainerNetwork;
 pub(crate) use listener::{Accepted, Listeners};
 pub(crate) use protection::{Protection, SecurityError};
+pub(crate) use relay::Relay;

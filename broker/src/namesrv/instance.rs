@@ -164,6 +164,7 @@ impl BrokerInstance {
         (!ports.is_empty()).then(|| GrpcAddress {
             is_fixed: normal.host.is_some(),
             host: normal.resolve(view.of_container(container)).host,
+            container,
             ports: ports.clone(),
         })
     }

@@ -23,14 +23,27 @@ pub(crate) struct GrpcAddress {
     pub host: String,
     /// Whether that host is the same for everybody.
     pub is_fixed: bool,
+    /// The address of its container, if that is on a network of the name server's.
+    pub container: Option<IpAddr>,
     pub ports: GrpcPorts,
 }
 
 impl GrpcAddress {
-    /// The address for a client of `lane` that has reached the asking process at `local_endpoint`.
     /// A lane without a port of its own gets normal's.
+    fn port(&self, lane: &Lane) -> Option<u16> {
+        self.ports.get(lane).or(self.ports.get(&Lane::NORMAL)).copied()
+    }
+
+    /// The address for another server. A container's fixed host is meant for clients outside, and
+    /// its gRPC port may not be published there.
+    pub fn direct(&self, lane: &Lane) -> Option<Endpoint> {
+        let host = self.container.map_or_else(|| self.host.clone(), |ip| ip.to_string());
+        Some(Endpoint { host, port: self.port(lane)? })
+    }
+
+    /// The address for a client of `lane` that has reached the asking process at `local_endpoint`.
     pub fn endpoint(&self, lane: &Lane, local_endpoint: LocalEndpoint) -> Option<Endpoint> {
-        let port = *self.ports.get(lane).or(self.ports.get(&Lane::NORMAL))?;
+        let port = self.port(lane)?;
         let is_on_this_machine = local_endpoint == LocalEndpoint::Published
             || self.host.parse().is_ok_and(|host: IpAddr| host.is_loopback());
         let follows_client = is_on_this_machine && !self.is_fixed;
@@ -54,7 +67,7 @@ mod tests {
             ("172.18.0.3", false, LocalEndpoint::Published, "gray", "localhost:8082"),
         ] {
             let ports = [(Lane::NORMAL, 8081), (Lane::gray(), 8082)].into();
-            let address = GrpcAddress { host: host.to_owned(), is_fixed, ports };
+            let address = GrpcAddress { host: host.to_owned(), is_fixed, container: None, ports };
             let endpoint = address.endpoint(&lane.parse().unwrap(), local_endpoint).unwrap();
             assert_eq!(endpoint.to_string(), expected);
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::model::Lane;
 
 /// A name server that runs alone has only the first, and a broker only the others.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize)]
 pub(crate) struct LaneAddresses {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namesrv: Option<SocketAddr>,

@@ -3,12 +3,14 @@
 mod addresses;
 mod options;
 mod ports;
+mod proxy;
 mod roles;
 
 use std::sync::Arc;
 
 pub(crate) use addresses::{Addresses, LaneAddresses};
 pub(crate) use options::{GrpcPort, LanePorts, Location, Options, Role};
+pub(crate) use proxy::Proxy;
 
 use self::ports::{BindError, Sockets};
 use self::roles::Roles;
@@ -94,7 +96,9 @@ impl Server {
             let remote = || namesrv_client.clone().map(Directory::remote);
             let directory = name_server.clone().map(Directory::own).or_else(remote);
             if let Some((broker, directory)) = broker.clone().zip(directory) {
-                let front = GrpcFront::new(broker, Arc::clone(&transport.protection), directory);
+                let protection = Arc::clone(&transport.protection);
+                let front =
+                    GrpcFront::new(broker, protection, directory, transport.connector.clone());
                 serve_grpc(front, &sockets, &listeners, &health);
             }
         }

@@ -40,7 +40,7 @@ impl BindError {
 #[derive(Clone)]
 pub(super) struct Socket {
     pub listener: Arc<TcpListener>,
-    address: SocketAddr,
+    pub address: SocketAddr,
 }
 
 impl Socket {
@@ -53,7 +53,18 @@ impl Socket {
         })
     }
 
-    pub fn bind_grpc(host: IpAddr, lane: &Lane, port: GrpcPort) -> Result<Socket, BindError> {
+    pub fn bind_grpc(
+        host: IpAddr,
+        ports: BTreeMap<Lane, GrpcPort>,
+    ) -> Result<BTreeMap<Lane, Socket>, BindError> {
+        let mut ports = Vec::from_iter(ports);
+        // A default must not take a port that is asked for.
+        ports.sort_by_key(|(_, port)| matches!(port, GrpcPort::Preferred(_)));
+        let bind = |(lane, port)| Socket::bind_lane_grpc(host, &lane, port).map(|it| (lane, it));
+        ports.into_iter().map(bind).collect()
+    }
+
+    fn bind_lane_grpc(host: IpAddr, lane: &Lane, port: GrpcPort) -> Result<Socket, BindError> {
         let (role, flag) = match lane.is_normal() {
             true => ("gRPC port".to_owned(), "--grpc-port".to_owned()),
             false => (format!("gRPC port of lane {lane}"), format!("--lane-grpc {lane}=PORT")),
@@ -149,11 +160,7 @@ impl Sockets {
             let mut wanted: BTreeMap<_, _> =
                 lanes.keys().map(|lane| (lane.clone(), GrpcPort::Required(0))).collect();
             wanted.extend(options.grpc_ports.clone());
-            let mut wanted = Vec::from_iter(wanted);
-            // A default must not take a port that is asked for.
-            wanted.sort_by_key(|(_, port)| matches!(port, GrpcPort::Preferred(_)));
-            for (lane, port) in wanted {
-                let socket = Socket::bind_grpc(options.host, &lane, port)?;
+            for (lane, socket) in Socket::bind_grpc(options.host, wanted)? {
                 lanes.entry(lane).or_default().grpc = Some(socket);
             }
         }

@@ -20,6 +20,7 @@ mod docs;
 mod embedding;
 mod faults;
 mod formats;
+mod grpc;
 mod http;
 mod lanes;
 #[cfg(target_os = "linux")]

@@ -1,14 +1,17 @@
-//! Asks the name servers for a topic's route, over the connections that keep the broker registered.
+//! Asks the name servers for routes. A broker uses the connections that keep it registered.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::time::Duration;
 
 use graymq_remoting::client::Client;
+use graymq_remoting::connection::Config;
 use graymq_remoting::messages::{QueueData, RouteRequest, TopicRoute};
 use graymq_remoting::{Command, Request, RequestCode, ResponseCode};
 use parking_lot::Mutex;
+use tokio_rustls::TlsConnector;
 
-use crate::cluster::GRPC_FIELD;
+use crate::cluster::{GRPC_FIELD, connect};
 use crate::model::TopicName;
 use crate::route::{GrpcAddress, GrpcRoute, QueuesByBroker, TopicQueues};
 
@@ -72,8 +75,18 @@ impl Connections {
     }
 }
 
+/// Asks one name server for all brokers that serve gRPC, on a connection of its own.
+pub(crate) async fn find_grpc_brokers(
+    name_server: &str,
+    tls: Option<&TlsConnector>,
+) -> io::Result<BTreeMap<String, GrpcAddress>> {
+    let (client, _) = Client::over(connect(name_server, tls).await?.stream, Config::client());
+    let request = Request::new(RequestCode::GET_BROKER_CLUSTER_INFO).fields([(GRPC_FIELD, true)]);
+    Ok(grpc_addresses(&client.call(request).await.map_err(io::Error::other)?))
+}
+
 /// The gRPC addresses in a name server's reply, by broker name.
-pub(crate) fn grpc_addresses(reply: &Command<'_>) -> BTreeMap<String, GrpcAddress> {
+fn grpc_addresses(reply: &Command<'_>) -> BTreeMap<String, GrpcAddress> {
     let json = reply.fields.get(GRPC_FIELD);
     json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
 }

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::lookup::Connections;
+pub(crate) use self::lookup::find_grpc_brokers;
 pub(crate) use self::session::ClientSecurity;
 use self::session::{Registrar, Shared};
 use self::status::Statuses;

@@ -15,7 +15,6 @@ use graymq_remoting::messages::{
 };
 use graymq_remoting::signature::Credentials;
 use graymq_remoting::{Command, Request, RequestCode, ResponseCode};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 use tokio_util::sync::CancellationToken;
@@ -27,11 +26,11 @@ use super::topics::{Batch, PublishedTopics, Topics};
 use crate::cluster::command_channel::{
     CommandHandler, Commands, GRPC_FIELD, LANES_FIELD, UNGUARDED_NAME_SERVER,
 };
+use crate::cluster::{Connected, connect};
 use crate::model::{Lane, Timestamp, TopicName};
 use crate::namesrv::BrokerIdentity;
 use crate::route::{Advertiser, BrokerAddress, LocalEndpoint, TopicQueues};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a stopping broker waits to be unregistered. Closing the connection unregisters it too.
 const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(1);
@@ -115,20 +114,10 @@ impl Registrar {
 
     /// Opens a connection, and starts to execute the commands that arrive on it.
     async fn connect(&self) -> io::Result<Session<'_>> {
-        let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(self.address())).await??;
-        stream.set_nodelay(true)?;
-        let local_ip = stream.local_addr()?.ip();
-        let config = Config { idle_timeout: None, ..Config::default() };
-        let (client, mut commands) = match &self.security.tls {
-            Some(tls) => {
-                let handshake = tls.connect(stream.peer_addr()?.ip().into(), stream);
-                let stream = timeout(CONNECT_TIMEOUT, handshake).await?.map_err(|cause| {
-                    io::Error::new(cause.kind(), format!("the TLS handshake failed: {cause}"))
-                })?;
-                Client::over(stream, config)
-            }
-            None => Client::over(stream, config),
-        };
+        let Connected { stream, local_ip } =
+            connect(self.address(), self.security.tls.as_ref()).await?;
+        let (client, mut commands) =
+            Client::over(stream, Config { idle_timeout: None, ..Config::default() });
         let tasks = self.shared.tasks.clone();
         let handler = Arc::clone(&self.handler);
         self.shared.tasks.spawn(self.shared.stop.clone().run_until_cancelled_owned(async move {

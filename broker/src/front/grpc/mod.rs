@@ -17,6 +17,7 @@ mod memory;
 mod message_types;
 mod names;
 mod outgoing;
+mod recall;
 mod receipts;
 mod receive;
 mod routes;
@@ -33,6 +34,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use hyper::body::Incoming;
+use tokio_rustls::TlsConnector;
 
 use self::call::{Call, Handled};
 use self::client::Client;
@@ -58,6 +60,8 @@ pub(crate) struct GrpcFront {
     broker: Arc<Broker>,
     protection: Arc<Protection>,
     directory: Directory,
+    /// For connections to other brokers. They are plain TCP without it.
+    connector: Option<TlsConnector>,
     clients: Clients,
     connections: AtomicU64,
     logged: LoggedOnce,
@@ -68,11 +72,13 @@ impl GrpcFront {
         broker: Arc<Broker>,
         protection: Arc<Protection>,
         directory: Directory,
+        connector: Option<TlsConnector>,
     ) -> Arc<GrpcFront> {
         Arc::new(GrpcFront {
             broker,
             protection,
             directory,
+            connector,
             clients: Clients::default(),
             connections: AtomicU64::new(0),
             logged: LoggedOnce::default(),
@@ -179,7 +185,7 @@ async fn dispatch(
         "NotifyClientTermination" => Box::pin(unary(call?, body, telemetry::terminate)).await,
 
         "SendMessage" => Box::pin(send::send(call?, body)).await,
-        "RecallMessage" => Box::pin(unary(call?, body, send::recall)).await,
+        "RecallMessage" => Box::pin(recall::recall(call?, head.headers.clone(), body)).await,
         "EndTransaction" => Box::pin(unary(call?, body, transactions::end)).await,
 
         "ReceiveMessage" => Box::pin(receive::receive(call?, body)).await,

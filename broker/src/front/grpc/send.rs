@@ -1,4 +1,4 @@
-//! Sends and recalls.
+//! Sends.
 
 use graymq_remoting::messages::RecallHandle;
 use hyper::body::Incoming;
@@ -10,8 +10,7 @@ use super::framing::Requests;
 use super::incoming::{self, Checked};
 use super::transactions::transaction_id;
 use super::wire::{
-    self, Code, MessageType, RecallMessageRequest, RecallMessageResponse, SendMessageRequest,
-    SendMessageResponse, SendResultEntry, Status,
+    self, Code, MessageType, SendMessageRequest, SendMessageResponse, SendResultEntry, Status,
 };
 use super::{message_types, names};
 use crate::admission::Operation;
@@ -22,7 +21,7 @@ use crate::core::{
 use crate::error::Error;
 use crate::gray::stable_hash;
 use crate::groups::{Requester, Unconfirmed};
-use crate::model::{QueueId, Timestamp, TopicName, excerpt};
+use crate::model::{QueueId, Timestamp, TopicName};
 
 /// The most messages in one send. Every SDK sends one.
 const MAX_MESSAGES: usize = 1024;
@@ -161,20 +160,4 @@ fn choose_queue(topic: &Topic, message_group: Option<&str>, turn: u32) -> QueueI
     let first = topic.gray_queues.for_unmarked(0);
     let last = topic.gray_queues.for_unmarked(topic.config.write_queues.saturating_sub(1));
     first + (number % u64::from(last - first + 1)) as QueueId
-}
-
-pub(super) async fn recall(call: &Call, request: RecallMessageRequest) -> Handled {
-    let topic = names::topic(request.topic.as_ref())?;
-    let broker = call.broker();
-    let handle: RecallHandle =
-        request.recall_handle.parse().map_err(|cause| Failure::new(Code::BadRequest, cause))?;
-    if handle.topic != topic.as_str() || handle.broker_name != broker.settings.get().broker_name {
-        let (topic, broker) = (excerpt(&handle.topic), excerpt(&handle.broker_name));
-        let cause = format_args!("the recall handle is for topic {topic} on broker {broker}");
-        return Err(Failure::new(Code::BadRequest, cause));
-    }
-    let RecallHandle { unique_key: id, due_timestamp: due, .. } = handle;
-    let recalled = broker.schedule.recall(call.admission(), topic.as_str(), &id, Timestamp(due))?;
-    recalled.confirmed().await?;
-    call.reply(RecallMessageResponse { status: Some(Status::ok()), message_id: id })
 }

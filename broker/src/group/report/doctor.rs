@@ -94,6 +94,7 @@ fn member_findings(view: View<'_>, lane: &Lane) -> Vec<Finding> {
     findings.extend(mixed_message_model(view, lane));
     if !view.is_broadcasting() {
         findings.extend(duplicate_ids(view, lane));
+        findings.extend(mixed_pulls_and_pops(view, lane));
     }
     findings
 }
@@ -146,6 +147,32 @@ fn mixed_message_model(view: View<'_>, lane: &Lane) -> Option<Finding> {
     let advice = "give every member of the group the same message model, or move these members to a group of their own";
     Some(Finding {
         clients,
+        ..finding(view, FindingKind::InconsistentSubscription, lane, problem, advice)
+    })
+}
+
+/// The members of a lane that only pop, if others in it pull.
+fn mixed_pulls_and_pops(view: View<'_>, lane: &Lane) -> Option<Finding> {
+    let (mut popping, mut pulling) = (Vec::new(), Vec::new());
+    for member in view.members.of_lane(lane) {
+        let mut topics = member.consumer.subscriptions.keys();
+        if member.consumer.capabilities.only_pops {
+            popping.push(member.client.clone());
+        } else if !topics.any(|topic| view.routing.group.popped_topic(topic).is_some()) {
+            pulling.push(member.client.clone());
+        }
+    }
+    if popping.is_empty() || pulling.is_empty() {
+        return None;
+    }
+    let problem = format!(
+        "gRPC members ({}) and members that pull ({}) do not share out the queues, so messages are repeated",
+        list(&popping),
+        list(&pulling),
+    );
+    let advice = "use one protocol in a lane; to move to the other, start that build as a canary";
+    Some(Finding {
+        clients: [popping, pulling].concat(),
         ..finding(view, FindingKind::InconsistentSubscription, lane, problem, advice)
     })
 }

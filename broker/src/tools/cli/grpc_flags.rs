@@ -14,6 +14,8 @@ use crate::server::GrpcPort;
 
 const DEFAULT_PORT: u16 = 8081;
 const DEFAULT_GRAY_PORT: u16 = 8082;
+/// Apache's words, which containers and scripts wait for.
+pub(super) const PROXY_STARTED: &str = "rocketmq-proxy startup successfully";
 
 #[derive(Args)]
 pub(super) struct GrpcFlags {
@@ -23,7 +25,7 @@ pub(super) struct GrpcFlags {
     /// A lane's own gRPC port; repeatable [default: gray=8082, likewise]
     #[arg(long, value_name = "NAME=PORT", value_parser = lane, help_heading = "Network")]
     lane_grpc: Vec<(Lane, u16)>,
-    /// The rmq-proxy.json of Apache's proxy, for its grpcServerPort
+    /// The rmq-proxy.json of Apache's proxy, for its grpcServerPort and, in `proxy`, its namesrvAddr
     #[arg(long, alias = "proxyConfigPath", value_name = "FILE", value_parser = path(), help_heading = "Network")]
     proxy_config: Option<PathBuf>,
 }
@@ -33,9 +35,15 @@ pub(super) struct GrpcFlags {
 #[serde(rename_all = "camelCase")]
 pub(super) struct ProxyConfig {
     grpc_server_port: Option<u16>,
+    pub namesrv_addr: Option<String>,
+    proxy_mode: Option<String>,
 }
 
 impl ProxyConfig {
+    pub fn is_local(&self) -> bool {
+        self.proxy_mode.as_ref().is_some_and(|mode| mode.trim().eq_ignore_ascii_case("local"))
+    }
+
     fn read(file: &Path) -> anyhow::Result<ProxyConfig> {
         Ok(serde_json::from_str(&text::read(file, MAX_FILE_BYTES)?)?)
     }

@@ -18,6 +18,7 @@ mod mqadmin;
 mod output;
 mod path_argument;
 mod ports_file;
+mod proxy;
 mod remote;
 mod run;
 mod serve;
@@ -54,6 +55,8 @@ enum Command {
     Namesrv(Box<serve::Serve>),
     /// Run only a broker, which registers with the name servers of -n
     Broker(Box<serve::Serve>),
+    /// Pass gRPC connections on to a broker, in place of Apache's proxy
+    Proxy(proxy::Proxy),
     /// Create, list and delete topics
     Topic(topic::Topic),
     /// Control a gray release
@@ -92,6 +95,7 @@ pub fn main() -> ExitCode {
         Command::Serve(serve) => serve.run(Role::Both),
         Command::Namesrv(serve) => serve.run(Role::NameServer),
         Command::Broker(serve) => serve.run(Role::Broker),
+        Command::Proxy(proxy) => proxy.run(),
         Command::Topic(topic) => topic.run(),
         Command::Gray(gray) => gray.run(),
         Command::Status(status) => status.run(),

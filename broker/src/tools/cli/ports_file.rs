@@ -5,9 +5,9 @@ use std::{fs, io};
 
 use anyhow::Context;
 use clap::Args;
+use serde::Serialize;
 
 use super::path_argument::path;
-use crate::server::Addresses;
 
 #[derive(Args)]
 pub(super) struct PortsFile {
@@ -18,14 +18,14 @@ pub(super) struct PortsFile {
 
 impl PortsFile {
     /// Does nothing if no file was asked for.
-    pub fn write(&self, addresses: &Addresses) -> anyhow::Result<()> {
+    pub fn write(&self, addresses: &impl Serialize) -> anyhow::Result<()> {
         let Some(file) = &self.ports_file else { return Ok(()) };
         write_whole(file, addresses).with_context(|| format!("cannot write {}", file.display()))
     }
 }
 
 /// The file appears whole, so whoever waits for it can read it at once.
-fn write_whole(file: &Path, addresses: &Addresses) -> io::Result<()> {
+fn write_whole(file: &Path, addresses: &impl Serialize) -> io::Result<()> {
     let json = serde_json::to_string_pretty(addresses)? + "\n";
     // A link, a pipe or a device, such as /dev/stdout, must be written to and not replaced.
     if fs::symlink_metadata(file).is_ok_and(|existing| !existing.is_file()) {

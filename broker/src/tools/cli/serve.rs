@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use anyhow::Context;
 use clap::Args;
 
+use super::grpc_flags::PROXY_STARTED;
 use super::java_options::JavaOptions;
 use super::logging::Logging;
 use super::output::{print_lines, table};
@@ -32,6 +33,7 @@ pub(super) struct Serve {
 impl Serve {
     pub fn run(self, role: Role) -> anyhow::Result<()> {
         self.logging.start();
+        let is_also_proxy = self.server_flags.enable_proxy;
         let options = self.server_flags.into_options(role, &JavaOptions::from_environment())?;
         if self.print_config {
             for (key, value) in options.settings.entries() {
@@ -47,17 +49,24 @@ impl Serve {
         }
         allow_many_open_files();
         let runtime = tokio::runtime::Runtime::new().context("cannot start the worker threads")?;
-        runtime.block_on(serve(options, &self.ports_file))
+        runtime.block_on(serve(options, &self.ports_file, is_also_proxy))
     }
 }
 
-async fn serve(options: Options, ports_file: &PortsFile) -> anyhow::Result<()> {
+async fn serve(
+    options: Options,
+    ports_file: &PortsFile,
+    is_also_proxy: bool,
+) -> anyhow::Result<()> {
     let stop = stop_signal().context("cannot listen for signals")?;
     let server = Server::start(options.clone())?;
     server.registered().await;
     let announced = ports_file.write(server.addresses());
     if announced.is_ok() {
         print_lines(banner(&options, server.addresses()));
+        if is_also_proxy {
+            print_lines(PROXY_STARTED);
+        }
         stop.await;
     }
     server.stop().await.context("stopping")?;

@@ -71,7 +71,7 @@ pub(super) struct ServerFlags {
     grpc: GrpcFlags,
     /// Use the default gRPC ports even if the other ports are not the defaults
     #[arg(long, help_heading = "Network")]
-    enable_proxy: bool,
+    pub enable_proxy: bool,
     /// The broker address to put in routes, behind a port mapping; repeatable
     #[arg(long, value_name = "[LANE=]HOST:PORT", value_parser = advertised, help_heading = "Network")]
     advertise: Vec<(Lane, Endpoint)>,
@@ -220,19 +220,7 @@ impl ServerFlags {
             }
             return Ok(());
         }
-        if settings.namesrv_addr.is_empty()
-            && let Ok(addresses) = std::env::var("NAMESRV_ADDR")
-        {
-            _ = settings.set(KEY, &addresses).context("NAMESRV_ADDR")?;
-        }
-        if settings.namesrv_addr.is_empty() {
-            settings.namesrv_addr.push(format!(
-                "{}:{}",
-                Ipv4Addr::LOCALHOST,
-                DEFAULT_PORTS.namesrv
-            ));
-        }
-        Ok(())
+        default_name_servers(settings)
     }
 
     /// For a server that lives as long as one test run: in memory and on free ports, unless a
@@ -268,6 +256,19 @@ impl ServerFlags {
     }
 }
 
+/// If `settings` have no name servers, they get those of the environment, or else the default one.
+pub(super) fn default_name_servers(settings: &mut Settings) -> anyhow::Result<()> {
+    if settings.namesrv_addr.is_empty()
+        && let Ok(addresses) = std::env::var("NAMESRV_ADDR")
+    {
+        _ = settings.set("namesrvAddr", &addresses).context("NAMESRV_ADDR")?;
+    }
+    if settings.namesrv_addr.is_empty() {
+        settings.namesrv_addr.push(format!("{}:{}", Ipv4Addr::LOCALHOST, DEFAULT_PORTS.namesrv));
+    }
+    Ok(())
+}
+
 fn topic(text: &str) -> anyhow::Result<(TopicName, Option<u32>)> {
     let (name, queues) =
         text.split_once(':').map_or((text, None), |(name, queues)| (name, Some(queues)));
@@ -278,7 +279,7 @@ fn topic(text: &str) -> anyhow::Result<(TopicName, Option<u32>)> {
     Ok((name.trim().parse()?, queues))
 }
 
-fn host(text: &str) -> anyhow::Result<IpAddr> {
+pub(super) fn host(text: &str) -> anyhow::Result<IpAddr> {
     match text.trim() {
         name if name.eq_ignore_ascii_case("localhost") => Ok(Ipv4Addr::LOCALHOST.into()),
         address => address

@@ -6,7 +6,7 @@ use ureq::http::Method;
 use super::output::{count, printable, table};
 use super::remote::{Call, Remote};
 use crate::front::http::api::Groups;
-use crate::group::{GroupStatus, LaneStatus, MemberStatus, TopicStatus};
+use crate::group::{GroupStatus, LaneStatus, MemberStatus, Protocol, TopicStatus};
 use crate::model::GroupName;
 
 #[derive(Args)]
@@ -87,5 +87,9 @@ fn topic_rows(status: &LaneStatus) -> Vec<[String; 6]> {
 
 fn member_row(status: &LaneStatus, member: &MemberStatus) -> [String; 4] {
     let lane = format!("{}{}", status.lane, if member.changing_lane { " (joining)" } else { "" });
-    [lane, member.client_id.to_string(), member.address.to_string(), member.language.clone()]
+    let language = match member.protocol {
+        Protocol::Remoting => member.language.clone(),
+        Protocol::Grpc => format!("{} (gRPC)", member.language),
+    };
+    [lane, member.client_id.to_string(), member.address.to_string(), language]
 }

@@ -59,7 +59,17 @@ fn the_scripts_take_apaches_flags() {
     let words = ["-n", "a:1; b:2", "--enable-proxy", "-pc", "proxy.json", "-p"];
     let printed = script("mqbroker", &words, 0);
     assert_contains(&printed, "namesrvAddr=a:1;b:2\n");
-    assert_contains(&printed, "--enable-proxy is ignored");
+    assert_contains(&printed, "proxy.json is ignored");
+    assert_contains(
+        &script("mqproxy", &["-pm", "LOCAL", "-n", "a:1", "-p"], 0),
+        "namesrvAddr=a:1\n",
+    );
+    assert_contains(
+        &script("mqproxy", &["-pm", "local", "-bc", "no such.conf"], 1),
+        "no such.conf",
+    );
+    assert_contains(&script("mqproxy", &["-pm", "cluster", "--help"], 0), "Usage: graymq proxy");
+    assert_contains(&script("mqproxy", &["-pm", "remote"], 2), "local or cluster");
     let printed = script("mqbroker", &["--set", "brokerName=b", "brokerId=7", "-p"], 0);
     for line in ["brokerName=b\n", "brokerId=0\n", "brokerId is ignored"] {
         assert_contains(&printed, line);

@@ -13,11 +13,11 @@ use graymq_remoting::messages::{RouteRequest, TopicRoute};
 
 use crate::support::{Server, Wire};
 
-async fn name_server(flags: &[&str]) -> Server {
+pub async fn name_server(flags: &[&str]) -> Server {
     Server::launch("namesrv", flags).await
 }
 
-async fn broker(name: &str, name_servers: &[&Server], flags: &[&str]) -> Server {
+pub async fn broker(name: &str, name_servers: &[&Server], flags: &[&str]) -> Server {
     let addresses: Vec<_> =
         name_servers.iter().map(|server| server.address("normal", "namesrv")).collect();
     let own = ["-n", &addresses.join(";"), "--set", &format!("brokerName={name}")];
@@ -38,7 +38,7 @@ async fn masters(name_server: &Server, lane: &str, topic: &str) -> Vec<String> {
 }
 
 /// A name server, and brokers `a` and `b` that both have topic `T` with one queue.
-async fn cluster() -> (Server, Server, Server) {
+pub async fn cluster() -> (Server, Server, Server) {
     let name_server = name_server(&[]).await;
     let a = broker("a", &[&name_server], &["--topic", "T:1"]).await;
     let b = broker("b", &[&name_server], &["--topic", "T:1"]).await;

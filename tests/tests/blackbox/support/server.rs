@@ -73,7 +73,7 @@ impl Server {
         Server::launch("serve", flags).await
     }
 
-    /// Starts `serve`, `namesrv` or `broker`, on free ports unless `flags` name some.
+    /// Starts `serve`, `namesrv`, `broker` or `proxy`, on free ports unless `flags` name some.
     pub async fn launch(role: &str, flags: &[&str]) -> Server {
         let folder = tempfile::tempdir().unwrap();
         let flags: Vec<String> = [role].iter().chain(flags).map(ToString::to_string).collect();
@@ -139,7 +139,7 @@ impl Server {
         fs::read_to_string(self.path("server.log")).unwrap()
     }
 
-    /// The address of `namesrv`, `broker` or `vip` in a lane, or of `http` in normal.
+    /// The address of `namesrv`, `broker`, `vip` or `grpc` in a lane, or of `http` in normal.
     pub fn address(&self, lane: &str, role: &str) -> String {
         let ports = if lane == "normal" { &self.ports } else { &self.ports["lanes"][lane] };
         ports[role].as_str().unwrap().to_owned()
@@ -208,7 +208,11 @@ fn spawn(folder: &Path, flags: &[String]) -> Child {
     let log = File::create(folder.join("server.log")).unwrap();
     let mut command = graymq();
     command.args(flags).args(["--ports-file", "ports.json"]);
-    for port in ["--namesrv-port", "--broker-port", "--http-port"] {
+    let ports: &[&str] = match flags[0].as_str() {
+        "proxy" => &["--grpc-port"],
+        _ => &["--namesrv-port", "--broker-port", "--http-port"],
+    };
+    for &port in ports {
         if !flags.iter().any(|flag| flag == port) {
             command.args([port, "0"]);
         }

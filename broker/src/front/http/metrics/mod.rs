@@ -14,7 +14,7 @@ use self::metrics_text::{Labels, Metric, MetricsText};
 use crate::admin::traffic::{self, Total, Traffic};
 use crate::admin::{AdminTarget, groups, members};
 use crate::core::Broker;
-use crate::group::{ConsumeType, Lag};
+use crate::group::{ClientLibrary, ConsumeType, Lag, Protocol};
 use crate::groups::GroupHandle;
 use crate::model::{GroupName, Lane, TopicName};
 use crate::sys::blocking;
@@ -86,7 +86,7 @@ fn scrape(broker: &Broker) -> String {
         add_group(&mut text, broker, handle);
     }
     for identity in broker.sessions.producer_identities() {
-        text.add(PRODUCERS, &[("language", identity.library.language.to_lowercase())], 1);
+        text.add(PRODUCERS, &library_labels(identity.library), 1);
     }
     let log = broker.messages.figures();
     let pending = broker.pending.counts();
@@ -148,14 +148,20 @@ fn add_group(text: &mut MetricsText, broker: &Broker, handle: &GroupHandle) {
             ConsumeType::Pull => "pull",
             ConsumeType::Pop => "pop",
         };
-        let language = member.consumer.client_library.language.to_lowercase();
-        let labels = vec![
-            lane_label(Some(&member.lane)),
-            ("language", language),
-            ("consume_mode", mode.to_owned()),
-        ];
+        let mut labels = vec![lane_label(Some(&member.lane))];
+        labels.extend(library_labels(member.consumer.client_library));
+        labels.push(("consume_mode", mode.to_owned()));
         text.add(CONSUMERS, &of_group(group, labels), 1);
     }
+}
+
+/// Only a gRPC client has a label for its protocol, so the series of remoting clients keep their names.
+fn library_labels(library: ClientLibrary) -> Labels {
+    let mut labels = vec![("language", library.language.to_lowercase())];
+    if library.protocol == Protocol::Grpc {
+        labels.push(("protocol_type", "grpc".to_owned()));
+    }
+    labels
 }
 
 fn of_group(group: &GroupName, labels: Labels) -> Labels {

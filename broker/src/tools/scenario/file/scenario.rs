@@ -24,6 +24,9 @@ pub(in crate::tools::scenario) struct Scenario {
     pub settings: BTreeMap<String, Scalar>,
     /// Each topic, with its number of queues.
     pub topics: BTreeMap<TopicName, Topic>,
+    /// The groups whose gRPC consumers get each message group in order.
+    #[serde(default)]
+    pub fifo_groups: BTreeSet<GroupName>,
     /// Each consumer, under the name that steps use for it.
     #[serde(default)]
     pub consumers: BTreeMap<Name, Consumer>,

@@ -154,9 +154,9 @@ impl StoredMessages {
             })
             .max_by_key(|group| group.as_str().len())
             .cloned();
-        let first_topic = of_group
-            .as_ref()
-            .and(record.property(property::RETRY_TOPIC))
+        let popped = of_group.as_ref().and_then(|group| group.popped_topic(&target_topic));
+        let first_topic = (popped.as_ref().map(TopicName::as_str))
+            .or(of_group.as_ref().and(record.property(property::RETRY_TOPIC)))
             .unwrap_or(target_topic.as_str());
         // A half message counts only after it is committed.
         let is_half = is_scheduled

@@ -229,6 +229,7 @@ fn launch<'a>(
     ];
     let env = ours
         .into_iter()
+        .chain(runner.server.grpc_endpoints(lane).map(|at| ("ROCKETMQ_ENDPOINTS", at)))
         .map(|(name, value)| (name.to_owned(), value))
         .chain(env.iter().map(|(name, value)| (name.clone(), value.to_string())));
     let program = Program::start(command, runner.folder, env).map_err(|cause| {

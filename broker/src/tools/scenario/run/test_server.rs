@@ -9,7 +9,7 @@ use super::error::StepError;
 use crate::config::Settings;
 use crate::core::{Broker, Delivered, TopicConfig};
 use crate::model::Lane;
-use crate::server::{LanePorts, Location, Options, Server};
+use crate::server::{LaneAddresses, LanePorts, Location, Options, Server};
 use crate::storage;
 use crate::tools::scenario::file::{Scenario, Topic};
 
@@ -43,6 +43,7 @@ impl TestServer {
                 .map(|lane| (lane.clone(), LanePorts::default()))
                 .collect(),
             groups: scenario.groups().into_iter().cloned().collect(),
+            fifo_groups: scenario.fifo_groups.iter().cloned().collect(),
             ..Options::for_tests(settings)
         };
         let (delivery_observer, served) = mpsc::channel();
@@ -82,9 +83,18 @@ impl TestServer {
 
     /// The name server of a lane that the scenario names.
     pub fn name_server(&self, lane: &Lane) -> String {
-        let addresses = self.server.addresses();
-        let address = addresses.lanes.get(lane).unwrap_or(&addresses.normal).namesrv;
+        let address = self.addresses(lane).namesrv;
         address.expect("a scenario's server runs a name server and a broker").to_string()
+    }
+
+    /// The gRPC address of such a lane, unless the build has no gRPC.
+    pub fn grpc_endpoints(&self, lane: &Lane) -> Option<String> {
+        Some(self.addresses(lane).grpc?.to_string())
+    }
+
+    fn addresses(&self, lane: &Lane) -> &LaneAddresses {
+        let addresses = self.server.addresses();
+        addresses.lanes.get(lane).unwrap_or(&addresses.normal)
     }
 
     pub fn http_url(&self) -> String {

@@ -64,7 +64,44 @@ public final class GraymqExtension
      * @return {@code HOST:PORT}
      */
     public String namesrvAddr(String lane) {
-        return server().nameServer(lane);
+        return server().address(lane, "namesrv");
+    }
+
+    /**
+     * The endpoints for gRPC SDKs of the normal lane.
+     *
+     * @return {@code HOST:PORT}
+     */
+    public String grpcEndpoints() {
+        return grpcEndpoints(NORMAL);
+    }
+
+    /**
+     * The endpoints for gRPC SDKs of a lane.
+     *
+     * @param lane {@code normal}, {@code gray} or a declared one
+     * @return {@code HOST:PORT}
+     */
+    public String grpcEndpoints(String lane) {
+        String address = server().address(lane, "grpc");
+        if (address == null) {
+            throw new IllegalStateException(binary + " was built without gRPC");
+        }
+        return address;
+    }
+
+    /**
+     * The properties that point RocketMQ's Spring Boot starter for the gRPC SDK at a lane.
+     *
+     * @param lane {@code normal}, {@code gray} or a declared one
+     * @return values by property name
+     */
+    public Map<String, Object> springGrpcProperties(String lane) {
+        Map<String, Object> properties = new LinkedHashMap<>();
+        for (String client : new String[] {"producer", "push-consumer", "simple-consumer"}) {
+            properties.put("rocketmq." + client + ".endpoints", grpcEndpoints(lane));
+        }
+        return properties;
     }
 
     /**
@@ -278,6 +315,16 @@ public final class GraymqExtension
          */
         public Builder group(String name) {
             return flag("--group=" + name);
+        }
+
+        /**
+         * Declares a consumer group whose gRPC consumers get each message group in order.
+         *
+         * @param name the group
+         * @return this
+         */
+        public Builder fifoGroup(String name) {
+            return flag("--fifo-group=" + name);
         }
 
         /**

@@ -48,12 +48,13 @@ final class ServerProcess {
         }
     }
 
-    String nameServer(String lane) {
+    /** The address of {@code namesrv} or {@code grpc} in a lane, or null if the binary has no such port. */
+    String address(String lane, String role) {
         Object ofLane = "normal".equals(lane) ? ports : ((Map<?, ?>) ports.get("lanes")).get(lane);
         if (ofLane == null) {
             throw new IllegalArgumentException("lane " + lane + " has no ports; declare it with lane()");
         }
-        return (String) ((Map<?, ?>) ofLane).get("namesrv");
+        return (String) ((Map<?, ?>) ofLane).get(role);
     }
 
     String httpUrl() {
