@@ -38,9 +38,19 @@ impl Log {
 
     /// The verified record at `position`.
     pub fn record(&self, position: u64) -> Option<Record> {
+        self.with_segment(position, |segment| segment.record(position))
+    }
+
+    /// Calls `read` with the last segment that starts at or before `position`.
+    #[inline]
+    pub fn with_segment<T>(
+        &self,
+        position: u64,
+        read: impl FnOnce(&Segment) -> Option<T>,
+    ) -> Option<T> {
         let segments = self.segments();
         let after = segments.partition_point(|segment| segment.base <= position);
-        segments[..after].last()?.record(position)
+        read(segments[..after].last()?)
     }
 
     pub fn set_end(&self, end: u64) {

@@ -12,8 +12,8 @@ use crate::error::Error;
 use crate::folder::Folder;
 use crate::index::{Corrupt, Growing, Index, Packed};
 use crate::mapping::Mapping;
-use crate::record::Record;
-use crate::record::{Found, Frame, Salt, Scan};
+use crate::model::Entry;
+use crate::record::{Found, Frame, Record, Salt, Scan, unverified_content};
 
 pub(crate) struct Segment {
     /// The log position of its first byte.
@@ -60,6 +60,11 @@ impl Segment {
     /// The verified record at `position`, which is not before the segment.
     pub fn record(&self, position: u64) -> Option<Record> {
         Frame::verify(self.bytes_from(position), position, self.salt).map(|frame| self.share(frame))
+    }
+
+    /// The properties and the body of an entry's record, which is not before the segment.
+    pub fn unverified_content(&self, entry: &Entry) -> Option<(&str, &[u8])> {
+        unverified_content(self.bytes_from(entry.position.0).get(..entry.size as usize)?)
     }
 
     pub fn scan_from(&self, position: u64) -> Scan<'_> {

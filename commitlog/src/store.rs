@@ -222,6 +222,16 @@ impl Store {
         lookup::read(&self.shared.log, entry)
     }
 
+    /// Passes the properties and the body of an entry's record to `look`, without checking the
+    /// record's checksum. This is for choosing among records. What is delivered must be read.
+    #[doc(hidden)]
+    pub fn glance<T>(&self, entry: &Entry, look: impl FnOnce(&str, &[u8]) -> T) -> Option<T> {
+        self.shared.log.with_segment(entry.position.0, |segment| {
+            let (properties, body) = segment.unverified_content(entry)?;
+            Some(look(properties, body))
+        })
+    }
+
     /// The record at `position`, which may be any number at all. Gives [`Error::NoRecord`] unless
     /// an intact record starts there and its topic has not been deleted since.
     pub fn read_at(&self, position: LogPosition) -> Result<Record, Error> {

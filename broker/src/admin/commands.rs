@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::cluster::policy_commands;
 use super::cluster::{AdminCommand, release_mismatch};
 use super::{
-    Result, brokers, controls, groups, messages, policy, release, timers, topics, traffic, wait,
+    Result, brokers, controls, groups, messages, policy, promotion, promotion_warnings, releases,
+    timers, topics, traffic, wait,
 };
 use crate::core::Broker;
 use crate::model::excerpt;
@@ -52,13 +53,17 @@ commands! {
     "CheckMarkable" => policy::CheckMarkable,
     "FindLaterPolicy" => policy_commands::FindLaterPolicy,
     "ProposePolicy" => policy_commands::ProposePolicy,
-    "AbandonTopic" => release::AbandonTopic,
-    "CountUndrained" => release::CountUndrained,
-    "FindDeparted" => release::FindDeparted,
-    "FinishPromotion" => release::FinishPromotion,
-    "PlanPromotion" => release::PlanPromotion,
-    "PlanRollback" => release::PlanRollback,
-    "Rollback" => release::Rollback,
+    "AbandonTopic" => promotion::AbandonTopic,
+    "CountUndrained" => promotion::CountUndrained,
+    "FindDeparted" => promotion::FindDeparted,
+    "FinishPromotion" => promotion::FinishPromotion,
+    "PlanPromotion" => promotion::PlanPromotion,
+    "PlanRollback" => promotion::PlanRollback,
+    "Rollback" => promotion::Rollback,
+    "CountFailures" => promotion_warnings::CountFailures,
+    "MeasureReleases" => releases::MeasureReleases,
+    "PlanReleaseEnd" => releases::PlanReleaseEnd,
+    "SurveyGroup" => releases::SurveyGroup,
     "ListTimers" => timers::ListTimers,
     "DeleteTopic" => topics::DeleteTopic,
     "ListTopics" => topics::ListTopics,

@@ -72,6 +72,7 @@ impl From<BrokerError> for Error {
             E::NoSuchTopic(_)
             | E::NoSuchGroup(_)
             | E::NoSuchMessage(_)
+            | E::Policy(PolicyError::NoRelease(_))
             | E::Group(GroupError::UnknownLane { .. }) => Kind::NotFound,
             E::Log(_)
             | E::Metadata(_)
@@ -81,5 +82,17 @@ impl From<BrokerError> for Error {
             E::Inapplicable(_) | E::Limit { .. } | E::Group(_) | E::Policy(_) => Kind::Conflict,
         };
         Error::new(kind, error)
+    }
+}
+
+impl From<PolicyError> for Error {
+    fn from(error: PolicyError) -> Error {
+        BrokerError::Policy(error).into()
+    }
+}
+
+impl From<GroupError> for Error {
+    fn from(error: GroupError) -> Error {
+        BrokerError::Group(error).into()
     }
 }

@@ -48,7 +48,8 @@ impl Explanation {
     pub fn describe(&self, next: Option<&Explanation>) -> String {
         let Explanation { broker, queue, offset, mark, delivery, failed } = self;
         let broker = broker.as_ref().map(|name| format!(" on broker {name}")).unwrap_or_default();
-        let DeliveryReport { lane, reason, filter, passes_filter, committed } = delivery;
+        let DeliveryReport { lane, reason, filter, passes_filter, committed, normal_would_take } =
+            delivery;
         let mark = match mark {
             None => "is not marked".to_owned(),
             Some(Mark { lane, source }) => format!("is marked {lane} by {}", marker(*source)),
@@ -64,6 +65,9 @@ impl Explanation {
             _ if *failed == Some(Failed::DeadLetter) => {
                 "That lane failed to consume it, and it is now a dead letter.".to_owned()
             }
+            (Some(filter), Some(false), _) if *normal_would_take => format!(
+                "That lane's filter {filter:?} skips it, though normal's would have taken it, so the group never consumes it."
+            ),
             (Some(filter), Some(false), _) => format!("That lane's filter {filter:?} skips it."),
             (_, _, true) if next.is_some_and(|next| next.queue.topic.is_retry()) => {
                 "That lane failed to consume it, and it was retried.".to_owned()
@@ -112,7 +116,7 @@ pub(crate) fn explain(
             }
         }
         if is_read {
-            explanations.extend(blocking(|| explain_record(broker, &handle, &topic, record)));
+            explanations.extend(explain_record(broker, &handle, &topic, record));
         }
     }
     if explanations.is_empty() {
@@ -165,7 +169,7 @@ fn explain_record(
     let lane = mark.as_ref().map(|mark| mark.lane.clone()).unwrap_or_default();
     let queue = QueueKey::new(&topic.name, record.queue_id());
     let delivery = broker.groups.inspect(handle, |group, cx| {
-        let may_have_copy = mark.is_some() && group.may_have_copied(&queue, &lane, offset);
+        let may_have_copy = group.may_have_copied(&queue, &entry, cx);
         let copy = if may_have_copy {
             find_copy(&broker.messages, stored, &entry, &handle.name)
         } else {

@@ -12,7 +12,7 @@ use super::{Cluster, ClusterTask, Partial, Result, Task, merge};
 use crate::core::Broker;
 use crate::group::{Finding, Group, GroupStatus, Lag};
 use crate::groups::GroupHandle;
-use crate::model::{GroupName, Lane, Timestamp};
+use crate::model::{GroupName, LogPosition, Timestamp};
 use crate::sys::blocking;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -37,12 +37,7 @@ pub(crate) fn status(broker: &Broker, handle: &GroupHandle) -> GroupStatus {
     broker.groups.inspect(handle, |group, cx| {
         let mut status = group.status(cx);
         for (route, count) in retries {
-            // A retry stays in its lane only while that lane claims its topic.
-            let lane = if group.claims(&route.mark, &route.first_topic) {
-                route.mark
-            } else {
-                Lane::NORMAL
-            };
+            let lane = group.lane_of_retry(&route.mark, &route.first_topic);
             if let Some(status) = status.lanes.iter_mut().find(|status| status.lane == lane) {
                 status.waiting_retries += count;
             }
@@ -77,11 +72,16 @@ fn diagnose_among(broker: &Broker, is_chosen: impl Fn(&GroupName) -> bool) -> Ve
 /// Each lane's lag on each topic, and how long its oldest message has been stored.
 pub(crate) fn lags(broker: &Broker, handle: &GroupHandle) -> Vec<(Lag, Duration)> {
     let with_age = |lag: Lag| {
-        let oldest = lag.oldest.and_then(|position| broker.messages.read_at(position).ok());
-        let age = oldest.map(|record| broker.clock.wall().since(Timestamp(record.store_time())));
+        let age = lag.oldest.map(|position| age_of(broker, position));
         (lag, age.unwrap_or_default())
     };
     broker.groups.inspect(handle, Group::lags).into_iter().map(with_age).collect()
+}
+
+/// How long ago the message at `position` was stored. It is zero if the message is gone.
+pub(super) fn age_of(broker: &Broker, position: LogPosition) -> Duration {
+    let stored = broker.messages.read_at(position).map(|record| Timestamp(record.store_time()));
+    stored.map(|stored| broker.clock.wall().since(stored)).unwrap_or_default()
 }
 
 #[derive(Serialize, Deserialize)]

@@ -39,6 +39,7 @@ pub(super) fn status(
 ) -> GroupStatus {
     let mut broadcasting = false;
     let mut lanes = Vec::new();
+    let mut paused = BTreeSet::new();
     for (broker, mut part) in parts {
         for topic in part.lanes.iter_mut().flat_map(|lane| &mut lane.topics) {
             for queue in &mut topic.queues {
@@ -47,10 +48,11 @@ pub(super) fn status(
         }
         broadcasting |= part.broadcasting;
         lanes.extend(part.lanes);
+        paused.extend(part.paused);
     }
     let normal_first = |status: &LaneStatus| (!status.lane.is_normal(), status.lane.clone());
     let lanes = merge_by_key(lanes, normal_first, add_lane);
-    GroupStatus { group, broadcasting, lanes }
+    GroupStatus { group, broadcasting, lanes, paused: Vec::from_iter(paused) }
 }
 
 fn add_lane(sum: &mut LaneStatus, part: LaneStatus) {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Cluster, ClusterTask, Result, Task};
 use crate::core::Broker;
 use crate::gray::{ClientPattern, Flag, Policy, PolicyError, TopicRule};
-use crate::model::{GroupName, Lane, TopicName};
+use crate::model::{GroupName, Lane, Timestamp, TopicName};
 
 pub(crate) struct ShowPolicy;
 
@@ -50,7 +50,7 @@ impl ChangePolicy {
             ChangePolicy::Strict { group, lane, on } => policy.set_strict(group, lane, *on),
             ChangePolicy::Rule { topic, lane, rule } => policy.set_rule(topic, lane, rule.clone()),
             ChangePolicy::Switch { on } => {
-                policy.switch(*on);
+                policy.switch(*on, Timestamp::by_system_clock());
                 Ok(())
             }
         }

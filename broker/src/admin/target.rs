@@ -20,6 +20,14 @@ pub(crate) enum AdminTarget {
 }
 
 impl AdminTarget {
+    /// It waits for no broker and no flag store.
+    pub fn has_open_release(&self) -> bool {
+        match self {
+            AdminTarget::Broker(broker) => broker.policy.current().releases().any_is_open(),
+            AdminTarget::Cluster(cluster) => cluster.known_policy().policy.releases().any_is_open(),
+        }
+    }
+
     pub async fn run<O: ClusterTask>(&self, task: O) -> Result<O::Output> {
         match self {
             AdminTarget::Broker(broker) => task.on_broker(broker).await,

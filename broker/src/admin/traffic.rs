@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cluster, ClusterTask, Partial, Result, Task, merge};
 use crate::core::Broker;
+use crate::groups::GroupHandle;
 use crate::model::{GroupName, Lane, TopicName};
 use crate::stats::{Meter, Throughput, Window};
 
@@ -60,11 +61,16 @@ pub(crate) fn count(broker: &Broker) -> Traffic {
         traffic.stored.extend(totals(None, Some(&topic.name), &topic.stored));
     }
     for handle in broker.groups.listed() {
-        for (topic, meter) in handle.delivered.entries() {
-            traffic.delivered.extend(totals(Some(&handle.name), topic.as_ref(), &meter));
-        }
+        traffic.delivered.extend(delivered_to(&handle));
     }
     traffic
+}
+
+pub(super) fn delivered_to(handle: &GroupHandle) -> impl Iterator<Item = Total> {
+    let meters = handle.delivered.entries().into_iter();
+    meters.flat_map(|(topic, meter)| {
+        Vec::from_iter(totals(Some(&handle.name), topic.as_ref(), &meter))
+    })
 }
 
 fn totals(

@@ -9,8 +9,7 @@ use graymq_commitlog::{Entry, Error as LogError, Queue};
 use super::messages::{Message, Messages, PutRequest, entries};
 use super::topics::{TopicConfig, TopicTable, Topics};
 use crate::error::Error;
-use crate::filter::Filter;
-use crate::group::{Entries, EntryLabel, Lease, Log};
+use crate::group::{Content, Entries, EntryLabel, Lease, Log};
 use crate::groups::MessageLog;
 use crate::model::{GroupName, Lane, LogPosition, QueueKey, QueueOffset, TopicName, property};
 
@@ -118,7 +117,7 @@ impl Log for View<'_> {
         }
     }
 
-    fn matches(&self, entry: &Entry, filter: &Filter) -> bool {
-        self.messages.read(entry).is_some_and(|record| filter.matches(record.properties()))
+    fn test(&self, entry: &Entry, test: &mut dyn FnMut(Content<'_>) -> bool) -> bool {
+        self.messages.test(entry, test)
     }
 }

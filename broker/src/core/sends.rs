@@ -195,14 +195,15 @@ impl Sends {
         };
 
         if let Some(group) = topic.name.retry_suffix()
-            && let Some(handle) = self.retries.group_that_gives_up(
+            && let Some(placed) = self.retries.store_if_given_up(
                 group,
                 sender.requester(),
-                request.reconsume_times,
+                (topic, queue),
+                &message,
                 request.max_reconsume_times,
             )?
         {
-            return Ok(result(self.retries.send_to_dlq(&handle, message)?, None));
+            return Ok(result(placed, None));
         }
         let placed = match sent.delivery {
             Delivery::Level(level) => self.schedule.add_delayed(topic, queue, message, level)?,

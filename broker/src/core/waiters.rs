@@ -7,7 +7,7 @@ use graymq_commitlog::Entry;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::group::LaneFilter;
+use crate::group::{Content, LaneFilter};
 
 struct Waiter {
     filter: LaneFilter,
@@ -41,13 +41,13 @@ impl Waiters {
     }
 
     /// Wakes those who want a message that has just become readable.
-    pub fn wake_for(&self, entry: &Entry, properties: &str) {
+    pub fn wake_for(&self, entry: &Entry, content: Content<'_>) {
         let waiters = &mut self.0.lock().waiters;
         if waiters.is_empty() {
             return;
         }
         for (_, waiter) in
-            waiters.extract_if(.., |_, waiter| waiter.filter.wants_arrival(entry, properties))
+            waiters.extract_if(.., |_, waiter| waiter.filter.wants_arrival(entry, content))
         {
             waiter.wake.notify_one();
         }

@@ -75,6 +75,11 @@ impl Filter {
         tags.into_iter().flatten()
     }
 
+    /// Whether every message passes.
+    pub(crate) fn takes_all(&self) -> bool {
+        self.0 == Kind::All
+    }
+
     /// The length of the SQL text, or of the tags with a separator each.
     pub(crate) fn text_bytes(&self) -> usize {
         match &self.0 {

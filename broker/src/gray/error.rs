@@ -1,6 +1,7 @@
 //! Why a change to the policy is refused. A refused change leaves the policy as it was.
 
-use crate::model::{TopicName, hide_secrets};
+use super::{ReleaseState, Share, Weight};
+use crate::model::{GroupName, Lane, TopicName, hide_secrets};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum PolicyError {
@@ -14,4 +15,30 @@ pub(crate) enum PolicyError {
     NoNormalQueue { queues: u32, size: u32 },
     #[error("too many {what}; the limit is {limit}")]
     Limit { what: &'static str, limit: usize },
+    #[error("group {0} has no release; `graymq release start {0}` opens one")]
+    NoRelease(GroupName),
+    #[error(
+        "group {group} already has an open release, in lane {lane} at weight {weight}; change it with `graymq release weight {group} N`, or abort or finish it first"
+    )]
+    ReleaseIsOpen { group: GroupName, lane: Lane, weight: Weight },
+    #[error(
+        "the release of group {group} is {state}, so it cannot be {command}; `graymq release start {group}` opens the next one"
+    )]
+    ReleaseHasEnded { group: GroupName, state: ReleaseState, command: &'static str },
+    #[error("the release of group {0} is open; abort or finish it first")]
+    ClearWhileOpen(GroupName),
+    #[error("another release of group {0} has just started; see `graymq release show {0}`")]
+    OtherRelease(GroupName),
+    #[error(
+        "group {group} consumes in order, so its weight cannot go below {present}; `graymq release abort {group}` gives all messages back to stable in order"
+    )]
+    OrderlyWeight { group: GroupName, present: Share },
+    #[error(
+        "lane {lane} of group {group} is the canary of an open release; end that with `graymq release finish {group}` or `graymq release abort {group}`"
+    )]
+    LaneInRelease { group: GroupName, lane: Lane },
+    #[error("the gray switch is off; first run `graymq gray switch on`")]
+    SwitchedOff,
+    #[error("lane {lane} is strict; first run `graymq gray strict {group} --lane {lane} --off`")]
+    Strict { group: GroupName, lane: Lane },
 }

@@ -1,4 +1,5 @@
-//! What operators have decided: client flags, strict groups, topic rules and the gray switch.
+//! What operators have decided: client flags, strict groups, topic rules, releases and the gray
+//! switch.
 //!
 //! A policy changes rarely and is read on every send, so the broker stores a change and then
 //! publishes the whole value.
@@ -9,7 +10,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{PolicyError, TopicRule};
+use super::{Opening, PolicyError, Releases, TopicRule};
 use crate::model::{ClientId, GroupName, Lane, NameError, Timestamp, TopicName};
 
 /// The most stored flags. Each promoted client has one until it expires.
@@ -96,6 +97,8 @@ pub(crate) struct Policy {
     strict: BTreeMap<GroupName, BTreeSet<Lane>>,
     /// Each topic's rules, in the order in which their lanes first got one.
     rules: BTreeMap<TopicName, Vec<(Lane, TopicRule)>>,
+    #[serde(skip_serializing_if = "Releases::is_empty")]
+    releases: Releases,
 }
 
 impl Policy {
@@ -104,6 +107,16 @@ impl Policy {
         if self.switched_off {
             return Lane::NORMAL;
         }
+        self.lane_if_switched_on(client, group, declared)
+    }
+
+    /// The lane that the client would have with the switch on.
+    pub fn lane_if_switched_on(
+        &self,
+        client: Option<&ClientId>,
+        group: &str,
+        declared: &DeclaredLane,
+    ) -> Lane {
         let stored = client.and_then(|client| self.stored_flag(client, group));
         stored.or(declared.gray_flag.as_ref()).unwrap_or(&declared.request_lane).clone()
     }
@@ -143,8 +156,55 @@ impl Policy {
         &self.rules
     }
 
-    pub fn switch(&mut self, on: bool) {
+    pub fn releases(&self) -> &Releases {
+        &self.releases
+    }
+
+    pub fn releases_mut(&mut self) -> &mut Releases {
+        &mut self.releases
+    }
+
+    /// Refuses a release that the switch or a strict lane rules out.
+    pub fn check_may_release(&self, group: &GroupName, lane: &Lane) -> Result<(), PolicyError> {
+        side_lane(lane)?;
+        if self.switched_off {
+            return Err(PolicyError::SwitchedOff);
+        }
+        if self.is_strict(group, lane) {
+            return Err(PolicyError::Strict { group: group.clone(), lane: lane.clone() });
+        }
+        Ok(())
+    }
+
+    pub fn start_release(
+        &mut self,
+        group: &GroupName,
+        opening: Opening,
+        at: Timestamp,
+    ) -> Result<(), PolicyError> {
+        self.check_may_release(group, &opening.lane)?;
+        self.releases.start(group, opening, at)
+    }
+
+    /// Refuses a command for plain lanes while `lane` is the canary of a release.
+    pub fn check_is_plain(&self, group: &GroupName, lane: &Lane) -> Result<(), PolicyError> {
+        if self.releases.open(group).is_some_and(|release| release.lane == *lane) {
+            return Err(PolicyError::LaneInRelease { group: group.clone(), lane: lane.clone() });
+        }
+        Ok(())
+    }
+
+    /// Switching off aborts the open releases, at the wall time `at`.
+    pub fn switch(&mut self, on: bool, at: Timestamp) {
         self.switched_off = !on;
+        if !on {
+            self.releases.abort_all("by the gray switch", at);
+        }
+    }
+
+    /// The policy of a broker whose settings turn lanes off.
+    pub fn without_lanes(self) -> Policy {
+        Policy { switched_off: true, releases: Releases::default(), ..self }
     }
 
     /// Stores `flag` as the newest, in place of any for the same clients and group.
@@ -165,6 +225,7 @@ impl Policy {
         self.flags = others().cloned().collect();
         self.promoted
             .retain(|old| old.client != flag.client.0 || Some(&old.group) != flag.group.as_ref());
+        self.releases.forget_stable_clients(&flag.client, flag.group.as_ref());
         self.flags.push(flag);
         Ok(())
     }
@@ -244,6 +305,7 @@ impl Policy {
         let mut lanes = self.strict.get(group).cloned().unwrap_or_default();
         side_lane(lane)?;
         if strict {
+            self.check_is_plain(group, lane)?;
             lanes.insert(lane.clone());
         } else {
             lanes.remove(lane);
@@ -334,7 +396,7 @@ mod tests {
         assert_eq!(lane(&policy, "host@a", "G", &by_heartbeat), "normal");
         assert_eq!(lane(&policy, "host@a", "Other", &by_heartbeat), "green");
 
-        policy.switch(false);
+        policy.switch(false, Timestamp(0));
         assert_eq!(lane(&policy, "host@a", "Other", &by_heartbeat), "normal");
     }
 

@@ -14,6 +14,7 @@ use super::error::GroupError;
 use super::lane_switch::LaneSwitch;
 use super::locks::Locks;
 use super::members::{Caller, Member, Members};
+use super::release::sides::{self, Candidate};
 use super::routing::Routing;
 use super::table::{Rows, Table};
 use crate::gray::DeclaredLane;
@@ -58,9 +59,9 @@ pub(super) struct CallerLane {
     cannot_save: bool,
     /// Set if the caller may hold another lane's offsets.
     switch: Option<ClientKey>,
-    /// The caller has sent no heartbeat, and could be a remembered client that has reconnected.
-    /// Its declared lane then proves nothing, so it may use no queue. A push consumer reacts by
-    /// dropping its queues, and then sends the heartbeat.
+    /// The caller has sent no heartbeat. It could be a remembered client that has reconnected, or
+    /// its group has a release. Its declared lane then proves nothing, so it may use no queue. A
+    /// push consumer reacts by dropping its queues, and then sends the heartbeat.
     in_doubt: bool,
     /// The caller's session, if its first heartbeat may still put it into another lane.
     before_heartbeat: Option<SessionId>,
@@ -73,9 +74,16 @@ impl CallerLane {
         if self.cannot_save { &caller.origin.request_lane } else { &self.lane }
     }
 
-    /// Why the caller may not consume: because saving fails, or else because of `other`.
+    /// Why the caller may not consume: because saving fails, because it is paused, or else
+    /// because of `other`.
     pub fn refusal_or(&self, other: GroupError) -> GroupError {
-        if self.cannot_save { GroupError::CannotSave } else { other }
+        if self.cannot_save {
+            GroupError::CannotSave
+        } else if self.lane.is_paused() {
+            GroupError::Paused
+        } else {
+            other
+        }
     }
 }
 
@@ -112,10 +120,10 @@ impl Callers {
     }
 
     /// Suspends every remembered client, since a restart may have cut its suspension short.
-    pub fn suspend_all(&mut self, group: &str, effects: &mut Effects, cx: &Context<'_>) {
-        for (client, known) in self.remembered.iter() {
-            let mut switch =
-                LaneSwitch::new(cx.policy.lane_of(Some(client), group, &known.declared));
+    pub fn suspend_all(&mut self, routing: &Routing, effects: &mut Effects, cx: &Context<'_>) {
+        for (client, RememberedClient { declared, .. }) in self.remembered.iter() {
+            let candidate = Candidate { client: Some(client), declared, consumer: None };
+            let mut switch = LaneSwitch::new(sides::lane_of(routing, candidate, cx));
             switch.suspend(effects, cx);
             self.switches.insert(ClientKey::Id(client.clone()), switch);
         }
@@ -137,8 +145,17 @@ impl Callers {
         let declared = self.declared_lane(caller, described);
         let lane = match member {
             Some(member) if member.declared == declared => member.lane.clone(),
-            _ => cx.policy.lane_of(client.as_ref(), routing.group.as_str(), &declared),
+            _ => {
+                let consumer = described.map(|member| &member.consumer);
+                let candidate =
+                    Candidate { client: client.as_ref(), declared: &declared, consumer };
+                sides::lane_of(routing, candidate, cx)
+            }
         };
+        // In a release, a client's side can depend on the subscriptions in its heartbeat.
+        let needs_heartbeat = described.is_none()
+            && caller.sends_heartbeats
+            && cx.policy.releases().in_force(&routing.group).is_some();
         let is_hidden = lane != caller.origin.request_lane;
         let mut found = CallerLane {
             lane,
@@ -149,6 +166,15 @@ impl Callers {
         };
         match &client {
             _ if member.is_some_and(|member| member.consumer.capabilities.only_pops) => {}
+            _ if needs_heartbeat => {
+                found.in_doubt = true;
+                found.switch = Some(ClientKey::Connection(caller.session));
+                // Its heartbeat may put it into the lane that it declares, with nothing to show
+                // that it has been told the offsets of this one.
+                if is_hidden {
+                    self.lanes_before_heartbeat.insert(caller.session, found.lane.clone());
+                }
+            }
             Some(client) if self.is_remembered(client) => {
                 found.switch = Some(ClientKey::Id(client.clone()));
             }
@@ -385,7 +411,9 @@ impl Callers {
 
     pub fn is_suspended(&self, caller: &CallerLane) -> bool {
         let switch = caller.switch.as_ref().and_then(|key| self.switches.get(key));
-        caller.cannot_save || switch.is_some_and(LaneSwitch::is_suspended)
+        caller.cannot_save
+            || caller.lane.is_paused()
+            || switch.is_some_and(LaneSwitch::is_suspended)
     }
 
     pub fn is_changing_lanes(&self, client: &ClientId) -> bool {

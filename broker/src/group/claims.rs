@@ -27,7 +27,7 @@ pub(crate) struct StoredTopic {
     /// What normal last subscribed to. It is kept when normal has no members, so that a canary can
     /// still be compared with the old build after that has been stopped.
     normal_filter: Option<Filter>,
-    /// The lanes other than normal that take locks here, each with the steady time of its first
+    /// The lanes that take locks here, each with the steady time of its first
     /// lock. A restart forgets the locks, but their holders go on pulling and must stay in order.
     orderly: BTreeMap<Lane, Timestamp>,
 }
@@ -244,12 +244,12 @@ impl Claims {
 
     /// Records that `lane` has taken a lock on `topic`, or has popped it in order.
     pub fn note_orderly(&mut self, lane: &Lane, topic: &TopicName, now: Timestamp) {
-        if self.would_become_orderly(lane, topic) {
-            self.topics.change(topic, Save::Now).orderly.insert(lane.clone(), now);
+        if !self.is_orderly(lane, topic) {
+            // Normal waits for no other lane. Only the start of a release asks whether it is orderly.
+            let save = if lane.is_normal() { Save::Later } else { Save::Now };
+            self.topics.change(topic, save).orderly.insert(lane.clone(), now);
         }
-        if !lane.is_normal() {
-            self.last_locked.insert(key(topic, lane), now);
-        }
+        self.last_locked.insert(key(topic, lane), now);
     }
 
     /// The orderly lanes that have no claim, each with the steady time at which its last lock ends.

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::mem;
+use std::time::Duration;
 
 use graymq_commitlog::Entry;
 
@@ -16,8 +17,10 @@ use super::context::Context;
 use super::deadline;
 use super::effects::{Deadline, Effects, Save};
 use super::error::GroupError;
+use super::failures::{self, AfterFailure, Failure};
 use super::header::Header;
 use super::inflight::{Lease, Renewal};
+use super::joining::Joining;
 use super::leases::{self, ExpiredLeases, LeaseId};
 use super::locks::{LOCK_LIFETIME, Locks};
 use super::members::{
@@ -26,12 +29,14 @@ use super::members::{
 use super::merge::{self, Merge, MergeStep, NextStep};
 use super::offsets::{Committer, Offsets};
 use super::pop::{self, Pop, PopMode, PopResult};
-use super::pull::{self, Pass, Pull, Selection};
-use super::release::{self, Promotion, RollbackReport};
+use super::promotion::{self, Promotion, RollbackReport};
+use super::pull::{self, Pass, Pull, Selected, Selection};
+use super::release::{self, Figures, Outcomes, Survey, Watch, progress};
 use super::report::{self, DeliveryReport, Finding, Goal, GroupStatus, Lag};
 use super::routing::Routing;
 use super::stored::{StoredChange, StoredGroup};
 use super::view::View;
+use crate::gray::Filters;
 use crate::model::{
     ClientId, GroupName, Lane, LogPosition, Now, QueueKey, QueueOffset, SessionId, Timestamp,
     TopicName,
@@ -53,6 +58,7 @@ pub(crate) struct Group {
     locks: Locks,
     callers: Callers,
     routing: Routing,
+    watch: Watch,
     effects: Effects,
     /// A change that follows a change in the log cannot be undone, because the log stays changed.
     final_change: FinalChange,
@@ -81,6 +87,7 @@ impl Group {
                 claims: Claims::new(stored.topics, now),
                 offsets: Offsets::new(stored.queues),
             },
+            watch: Watch::default(),
             effects: Effects::default(),
             final_change: FinalChange::Saved,
             clustering_seen: now.movable,
@@ -95,8 +102,9 @@ impl Group {
         let mut group = Group::from_stored(name, stored, cx.now);
         group.routing.offsets.clamp_to(cx.log);
         group.make_changes_final();
+        group.watch = Watch::restored(group.routing.header.release(), cx);
         if !group.is_broadcasting() {
-            group.callers.suspend_all(group.routing.group.as_str(), &mut group.effects, cx);
+            group.callers.suspend_all(&group.routing, &mut group.effects, cx);
         }
         group.apply_policy(cx);
         group
@@ -169,15 +177,7 @@ impl Group {
         self.routing.claims.undo_unsaved(cx.now);
         self.routing.offsets.undo_unsaved();
         self.callers.table().undo_unsaved();
-        let unsaved: Vec<(SessionId, Member)> = self
-            .members
-            .iter()
-            .filter(|(_, member)| self.must_save_to_join(member, false))
-            .map(|(session, member)| (session, member.clone()))
-            .collect();
-        for (session, member) in unsaved {
-            self.refuse(session, &member, cx);
-        }
+        self.joining(cx).refuse_unsaved();
         self.effects.wake_pulls = true;
         self.effects.deadline.at_once();
         true
@@ -196,6 +196,11 @@ impl Group {
         let Group { members, locks, callers, routing, .. } = self;
         View { members, locks, callers, routing, cx }
     }
+
+    fn joining<'a>(&'a mut self, cx: &'a Context<'a>) -> Joining<'a> {
+        let Group { members, callers, routing, watch, effects, clustering_seen, .. } = self;
+        Joining { members, callers, routing, watch, effects, clustering_seen, cx }
+    }
 }
 
 // Members and their lanes.
@@ -208,126 +213,27 @@ impl Group {
         consumer: Consumer,
         cx: &Context<'_>,
     ) -> Result<(), GroupError> {
-        let session = caller.session;
         let member = self.members.describe(&self.routing.group, caller, client, consumer, cx);
-        self.routing.check_room_for(&self.members, &member.lane)?;
-        let changes_lane = self.callers.former_lane(session, &member.lane, &self.members).is_some();
-        if !cx.can_save && self.must_save_to_join(&member, changes_lane) {
-            if self.members.get(session).is_none() {
-                self.refuse(session, &member, cx);
-            }
-            return Err(GroupError::CannotSave);
-        }
-        self.note_last_use(session, cx);
-        if member.consumer.capabilities.only_pops {
-            leases::release_overdue(&mut self.routing, &mut self.effects, cx);
-        }
-        let changes_model = self.may_change_model(session, member.consumer.broadcasting, cx);
-        if changes_model {
-            self.routing.header.set_broadcasting(member.consumer.broadcasting);
-            self.routing.end_claims(|_| true);
-        }
-        self.join(session, member, cx);
-        self.callers.name_session(session, client, &mut self.effects, cx);
-        if changes_model {
-            self.routing.subscribe_all_lanes(&self.members, cx);
-        }
-        Ok(())
-    }
-
-    /// Whether the heartbeat on `session` changes the group's message model. That ends all claims,
-    /// so one member that is configured differently from the others must not cause it.
-    fn may_change_model(&self, session: SessionId, broadcasting: bool, cx: &Context<'_>) -> bool {
-        if broadcasting == self.is_broadcasting() || !cx.can_save {
-            return false;
-        }
-        let mut others = self.members.iter().filter(|(other, _)| *other != session);
-        // The clustering members may only be restarting.
-        let in_grace = cx.now.movable < self.clustering_seen + cx.timing.grace;
-        others.all(|(_, other)| other.consumer.broadcasting == broadcasting)
-            && (!in_grace || self.routing.claims.is_empty())
-    }
-
-    fn must_save_to_join(&self, member: &Member, changes_lane: bool) -> bool {
-        self.routing.must_save_to_join(member)
-            || self.callers.must_save_to_join(member, changes_lane)
-    }
-
-    /// Puts a member into its lane. A change of lane is a leave and a join.
-    fn join(&mut self, session: SessionId, member: Member, cx: &Context<'_>) {
-        let former = self.callers.former_lane(session, &member.lane, &self.members);
-        if former.is_some() {
-            self.remove_member(session, cx);
-            self.effects.wake_pulls = true;
-        }
-        let broadcasting = self.is_broadcasting();
-        self.callers.join(session, &member, former.as_ref(), broadcasting, &mut self.effects, cx);
-        let lane = member.lane.clone();
-        let from = member.consumer.consume_from;
-        let admission = self.members.admit(session, member);
-        self.effects.members_changed |= admission.changed;
-        if admission.must_rebalance {
-            self.rebalance(&lane);
-        }
-        self.routing.subscribe_lane(&self.members, &lane, from, cx);
-    }
-
-    /// Keeps a member out of the group while saving fails. A later heartbeat lets it join.
-    fn refuse(&mut self, session: SessionId, member: &Member, cx: &Context<'_>) {
-        let former = self.callers.former_lane(session, &member.lane, &self.members);
-        self.remove_member(session, cx);
-        let broadcasting = self.is_broadcasting();
-        self.callers.refuse(session, member, former.as_ref(), broadcasting, &mut self.effects, cx);
-    }
-
-    fn remove_member(&mut self, session: SessionId, cx: &Context<'_>) {
-        self.note_last_use(session, cx);
-        if let Some(member) = self.members.remove(session) {
-            self.effects.members_changed = true;
-            self.rebalance(&member.lane);
-        }
-    }
-
-    /// Restarts the grace periods of all that a member uses, before it changes or leaves.
-    fn note_last_use(&mut self, session: SessionId, cx: &Context<'_>) {
-        if let Some(member) = self.members.get(session) {
-            self.routing.renew_claims_of(member, cx.now.movable);
-            if !member.consumer.broadcasting {
-                self.clustering_seen = cx.now.movable;
-            }
-        }
-    }
-
-    /// Tells a lane that its members or its topics have changed.
-    fn rebalance(&mut self, lane: &Lane) {
-        if !self.is_broadcasting() {
-            self.effects.notify.extend(self.members.sessions_where(|member| member.lane == *lane));
-        }
-        self.effects.wake_pulls |= lane.is_normal() && self.routing.offsets.has_any_waiting_lane();
+        self.joining(cx).heartbeat(caller.session, member)
     }
 
     /// The client has shut its consumer down. Its session may stay open.
     pub fn unregister(&mut self, session: SessionId, client: &ClientId, cx: &Context<'_>) {
-        self.remove_member(session, cx);
+        self.joining(cx).remove(session);
         self.callers.unregister(client);
     }
 
     /// The session has closed. `client` is the id in its last heartbeat.
     pub fn disconnect(&mut self, session: SessionId, client: Option<&ClientId>, cx: &Context<'_>) {
-        self.remove_member(session, cx);
+        self.joining(cx).remove(session);
         self.callers.disconnect(session, client, &self.members);
         leases::release_held_by(&mut self.routing, session, &mut self.effects, cx);
     }
 
     /// Brings the group in line with a changed policy.
     pub fn apply_policy(&mut self, cx: &Context<'_>) {
-        for (session, member) in self.members.moved_by_policy(&self.routing.group, cx) {
-            if cx.can_save || !self.must_save_to_join(&member, true) {
-                self.join(session, member, cx);
-            } else {
-                self.refuse(session, &member, cx);
-            }
-        }
+        self.joining(cx).follow_release();
+        self.joining(cx).place_members();
         self.routing.apply_policy(self.members.earliest_consume_from(), cx);
         // The held pull of a client that is not a member may have changed lanes too.
         self.effects.wake_pulls = true;
@@ -393,11 +299,14 @@ impl Group {
         let found = self.identify(&self.members.caller_named(caller, client), cx);
         let now = cx.now.steady;
         if self.callers.is_suspended(&found) {
-            // Its listener may still be busy with a message of its old lane.
-            queues.retain(|queue| self.locks.renew(queue, client, now));
+            // Its listener may still be busy with a message of its old lane. A paused member may
+            // never finish, so its locks run out.
+            queues.retain(|it| !found.lane.is_paused() && self.locks.renew(it, client, now));
             return queues;
         }
         let lane = &found.lane;
+        // The lock would stop the merge that the lane waits for.
+        queues.retain(|queue| !progress::waits_for_merge(&self.routing, lane, &queue.topic));
         let claims = &mut self.routing.claims;
         queues.retain(|queue| cx.can_save || !claims.would_become_orderly(lane, &queue.topic));
         queues.retain(|queue| self.locks.acquire(queue, lane, client, now));
@@ -415,12 +324,6 @@ impl Group {
                 self.effects.deadline.at_once();
             }
         }
-    }
-
-    /// Whether the caller's lane consumes in order. The broker can tell that only by its locks.
-    pub fn is_orderly(&mut self, caller: &Caller, cx: &Context<'_>) -> bool {
-        let found = self.identify(caller, cx);
-        self.locks.any_in(&found.lane, cx.now.steady)
     }
 }
 
@@ -481,7 +384,14 @@ impl Group {
         let filter =
             pull::subscribe(routing, members, caller.session, &found.lane, pull, pass, cx)?;
         let reset = pull::commit(routing, &found.lane, pull, pass, effects);
-        Ok(pull::serve(routing, members, found.lane, pull, filter, reset, cx))
+        let in_release = routing.header.release().is_some();
+        let reached = in_release.then(|| routing.offsets.reached(&found.lane, &pull.queue));
+        let selection = pull::serve(routing, members, found.lane, pull, filter, reset, cx);
+        if let (Some(reached), Selected::Messages(entries)) = (reached, &selection.selected) {
+            let new = entries.iter().filter(|entry| Some(entry.offset) >= reached).count();
+            self.watch.note_delivered(&selection.lane, &pull.queue, new as u64, routing);
+        }
+        Ok(selection)
     }
 
     /// A pull that carries its own filter is being held. Such a client may have no other way to
@@ -508,9 +418,14 @@ impl Group {
             return Err(GroupError::ChangingLane);
         }
         let found = self.identify(caller, cx);
+        if found.lane.is_paused() {
+            // The pop is held like one that finds nothing, so the client does not ask in a loop.
+            return Ok(PopResult::default());
+        }
         if !self.callers.may_pop(&found, &mut self.effects, cx) {
             return Err(found.refusal_or(GroupError::ChangingLane));
         }
+        self.routing.check_filter(&found.lane, &pop.topic, &pop.filter)?;
         if pass == Pass::First {
             pop::subscribe(&mut self.routing, &self.members, &found.lane, pop, cx)?;
             if let PopMode::Concurrent { retry_topic } = &pop.order {
@@ -519,7 +434,36 @@ impl Group {
         }
         self.pops += 1;
         let Group { routing, members, effects, pops, .. } = self;
-        Ok(pop::serve(routing, members, found.lane, pop, *pops, effects, cx))
+        let result = pop::serve(routing, members, found.lane, pop, *pops, effects, cx);
+        for taken in result.taken.iter().filter(|taken| !taken.is_repeat) {
+            let count = taken.messages.len() as u64;
+            self.watch.note_delivered(&result.lane, &taken.queue, count, routing);
+        }
+        Ok(result)
+    }
+
+    /// A consumer sends back the stored message of `entry`.
+    pub fn send_back(
+        &mut self,
+        entry: &Entry,
+        failure: Failure<'_>,
+        cx: &Context<'_>,
+    ) -> AfterFailure {
+        let lane = failures::lane_served(&self.routing, failure.queue, entry, cx);
+        failures::decide(&self.routing, &mut self.watch, &lane, failure)
+    }
+
+    /// A consumer sends a failed message to the retry topic itself. As on Apache, one whose lane
+    /// holds queue locks is taken to be orderly, and to have given up.
+    pub fn send_again(
+        &mut self,
+        caller: Option<&Caller>,
+        mut failure: Failure<'_>,
+        cx: &Context<'_>,
+    ) -> AfterFailure {
+        let lane = caller.map(|caller| self.identify(caller, cx).lane);
+        failure.gives_up |= lane.as_ref().is_some_and(|it| self.locks.any_in(it, cx.now.steady));
+        failures::decide(&self.routing, &mut self.watch, &lane.unwrap_or_default(), failure)
     }
 
     /// Finishes with a popped message, unless its lease has already ended.
@@ -554,19 +498,20 @@ impl Group {
     /// When [`Group::tick`], [`Group::merges`] or [`Group::expired_leases`] next has something to
     /// do. This visits the whole group. [`Effects::deadline`] tells when a call makes it earlier.
     pub fn next_deadline(&self, cx: &Context<'_>) -> Deadline {
-        deadline::next(self.view(cx), self.last_tick)
+        deadline::next(self.view(cx), &self.watch, self.last_tick)
     }
 
     /// Lets time pass: members and locks expire, suspensions end, and unused claims lapse.
     pub fn tick(&mut self, cx: &Context<'_>) {
         self.last_tick = cx.now.movable;
         for session in self.members.expired(cx.timing.member_expiry, cx.now.steady) {
-            self.remove_member(session, cx);
+            self.joining(cx).remove(session);
         }
         self.locks.forget_expired(cx.now.steady);
         self.callers.tick(&self.members, &self.locks, &mut self.effects, cx);
         self.effects.wake_pulls |= leases::any_orderly_expired(&self.routing, cx.now.movable);
         if cx.can_save {
+            self.joining(cx).tick_release();
             // This does what had to wait while saving failed.
             self.routing.update_claims(self.members.earliest_consume_from(), cx);
             for (lane, topic) in deadline::lapsed_claims(self.view(cx)) {
@@ -595,8 +540,16 @@ impl Group {
         }
     }
 
-    /// Commits the lane's offset after a step's copies have been appended.
-    pub fn copied(&mut self, merge: &Merge, read_until: QueueOffset, cx: &Context<'_>) {
+    /// Commits the lane's offset after a step has appended `copies` copies.
+    pub fn copied(
+        &mut self,
+        merge: &Merge,
+        copies: usize,
+        read_until: QueueOffset,
+        cx: &Context<'_>,
+    ) {
+        let outcomes = Outcomes { handed_over: copies as u64, ..Outcomes::default() };
+        self.watch.note(&merge.lane, &merge.queue, outcomes, &self.routing);
         let queue_end = cx.log.bounds(&merge.queue).end;
         self.routing.offsets.note_copied(&merge.lane, &merge.queue, read_until, queue_end);
     }
@@ -619,6 +572,8 @@ impl Group {
         for &(offset, lease) in &step {
             if let Some(entry) = cx.entry_at(&expired.queue, offset) {
                 retry(self, &entry, lease)?;
+                let outcomes = Outcomes { failed: (!lease.put_back).into(), ..Outcomes::default() };
+                self.watch.note(&expired.lane, &expired.queue, outcomes, &self.routing);
             }
             leases::finish_retry(&mut self.routing, expired, offset, &mut self.effects);
         }
@@ -641,12 +596,12 @@ impl Group {
         force: bool,
         cx: &Context<'_>,
     ) -> Result<Promotion, GroupError> {
-        release::plan_promotion(self.view(cx), lane, client, force)
+        promotion::plan_promotion(self.view(cx), lane, client, force)
     }
 
     /// How many of the messages from before the plan the lane has not consumed. This scans.
     pub fn left_to_drain(&self, promotion: &Promotion, cx: &Context<'_>) -> u64 {
-        release::left_to_drain(self.view(cx), promotion)
+        promotion::left_to_drain(self.view(cx), promotion)
     }
 
     /// Ends the lane if the policy has moved its last member out. Returns whether it did.
@@ -665,7 +620,7 @@ impl Group {
         lane: &Lane,
         cx: &Context<'_>,
     ) -> Result<RollbackReport, GroupError> {
-        release::plan_rollback(self.view(cx), lane)
+        promotion::plan_rollback(self.view(cx), lane)
     }
 
     /// Ends the lane's claims, so that normal gets its lag. `handed_over` is from the plan.
@@ -675,8 +630,8 @@ impl Group {
         handed_over: u64,
         cx: &Context<'_>,
     ) -> Result<(), GroupError> {
-        release::check_rollback(self.view(cx), lane)?;
-        for queue in release::unused_pins(self.view(cx), lane, handed_over) {
+        promotion::check_rollback(self.view(cx), lane)?;
+        for queue in promotion::unused_pins(self.view(cx), lane, handed_over) {
             self.routing.offsets.unpin(&queue);
         }
         self.routing.end_claims(|ended| ended == lane);
@@ -685,12 +640,12 @@ impl Group {
 
     /// Checks that no lane reads `topic`, and counts normal's lag on it. This scans.
     pub fn plan_abandon(&self, topic: &TopicName, cx: &Context<'_>) -> Result<u64, GroupError> {
-        release::plan_abandon(self.view(cx), topic)
+        promotion::plan_abandon(self.view(cx), topic)
     }
 
     /// Forgets a topic that no lane reads any more.
     pub fn abandon(&mut self, topic: &TopicName, cx: &Context<'_>) -> Result<(), GroupError> {
-        release::check_abandon(self.view(cx), topic)?;
+        promotion::check_abandon(self.view(cx), topic)?;
         if self.routing.offsets.has_topic(topic) {
             self.routing.remove_topics(|removed| removed == topic);
         }
@@ -726,7 +681,7 @@ impl Group {
     /// Puts every lane at the start of the emptied queues, and keeps only the claims that
     /// connected clients would make again. No pull may run between the emptying and this.
     pub fn reset_to_start(&mut self, cx: &Context<'_>) {
-        let moved = self.members.moved_by_policy(&self.routing.group, cx);
+        let moved = self.joining(cx).with_lanes(|_| true);
         let left_lanes: BTreeSet<Lane> = moved
             .iter()
             .filter_map(|(session, _)| Some(self.members.get(*session)?.lane.clone()))
@@ -734,6 +689,7 @@ impl Group {
         self.apply_policy(cx);
         self.callers.forget_lane_changes(&self.members, &mut self.effects);
         self.routing.reset_to_start(&self.members, &left_lanes, cx);
+        self.joining(cx).make_postponed_claims();
         self.make_changes_final();
     }
 }
@@ -789,10 +745,12 @@ impl Group {
         self.routing.offsets.furthest_sent(queue)
     }
 
-    /// Whether a merge of `lane` may have copied the message at `offset`.
-    pub fn may_have_copied(&self, queue: &QueueKey, lane: &Lane, offset: QueueOffset) -> bool {
-        let range = self.routing.offsets.open_range(lane, queue);
-        range.is_none_or(|range| offset < range.normal_has_marks_until)
+    /// Whether a merge may have copied the message of `entry`.
+    pub fn may_have_copied(&self, queue: &QueueKey, entry: &Entry, cx: &Context<'_>) -> bool {
+        self.routing.range_with(queue, entry, cx).is_some_and(|(lane, _)| {
+            let open = self.routing.offsets.open_range(lane, queue);
+            open.is_none_or(|open| entry.offset < open.normal_has_marks_until)
+        })
     }
 
     /// Whether some lane that has an offset on `topic` has an unconsumed message there.
@@ -822,6 +780,42 @@ impl Group {
     pub fn has_seen_since(&self, client: &ClientId, time: Timestamp) -> bool {
         self.callers.has_seen_since(client, time)
             || self.members.all().any(|member| member.client == *client)
+    }
+
+    /// Each lane's failures since the broker started.
+    pub fn outcomes(&self) -> Vec<(Lane, Outcomes)> {
+        self.watch.totals().map(|(lane, outcomes)| (lane.clone(), outcomes)).collect()
+    }
+
+    /// The members, for a release command. This does not scan.
+    pub fn survey(&self, cx: &Context<'_>) -> Survey {
+        release::survey(self.view(cx))
+    }
+
+    /// The figures of the release. `age_of` tells how long ago a message was stored.
+    pub fn measure_release(
+        &self,
+        age_of: impl Fn(LogPosition) -> Duration,
+        cx: &Context<'_>,
+    ) -> Figures {
+        release::measure(self.view(cx), &self.watch, age_of)
+    }
+
+    /// What happens to the lag if the release ends now, and `filters` are then the group's.
+    pub fn plan_release_end(&self, filters: &Filters, cx: &Context<'_>) -> RollbackReport {
+        release::plan_end(self.view(cx), filters)
+    }
+
+    /// The lane that gets a retry of a message of `first_topic` which is marked `mark`.
+    pub fn lane_of_retry(&self, mark: &Lane, first_topic: &str) -> Lane {
+        let own_lane = self.claims(mark, first_topic).then_some(mark);
+        let lane = match self.routing.header.open_release() {
+            Some(release) if own_lane.is_none_or(|lane| *lane == release.lane) => {
+                release.stable.get(first_topic).is_none().then_some(&release.lane)
+            }
+            _ => own_lane,
+        };
+        lane.cloned().unwrap_or_default()
     }
 
     pub fn status(&self, cx: &Context<'_>) -> GroupStatus {

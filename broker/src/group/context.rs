@@ -12,6 +12,13 @@ use crate::model::{Now, QueueKey, QueueOffset, TopicName};
 /// Entries of one queue, in order.
 pub(crate) type Entries<'a> = Box<dyn Iterator<Item = Entry> + 'a>;
 
+/// What a message holds beyond its index entry.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Content<'a> {
+    pub properties: &'a str,
+    pub body: &'a [u8],
+}
+
 /// A read-only view of the queues. They may grow at any moment, also during a decision.
 pub(crate) trait Log {
     /// How many queues the topic has ever had; 0 if there is no such topic.
@@ -29,8 +36,13 @@ pub(crate) trait Log {
     /// The stored entries among `offsets`.
     fn entries(&self, queue: &QueueKey, offsets: Range<QueueOffset>) -> Entries<'_>;
 
+    /// Whether `test` holds for the message. It holds for none that can no longer be read.
+    fn test(&self, entry: &Entry, test: &mut dyn FnMut(Content<'_>) -> bool) -> bool;
+
     /// Whether the message's properties pass `filter`.
-    fn matches(&self, entry: &Entry, filter: &Filter) -> bool;
+    fn matches(&self, entry: &Entry, filter: &Filter) -> bool {
+        self.test(entry, &mut |content| filter.matches(content.properties))
+    }
 }
 
 /// The periods that a broker's settings choose.

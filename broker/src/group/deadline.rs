@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::effects::Deadline;
 use super::merge;
+use super::release::{Watch, progress};
 use super::view::{ClaimState, View};
 use crate::model::{Lane, Timestamp, TopicName};
 
@@ -32,7 +33,7 @@ pub(super) fn lapsed_broadcast_lanes(view: View<'_>) -> Vec<Lane> {
 }
 
 /// When the group next needs a tick. `last_tick` is in movable time.
-pub(super) fn next(view: View<'_>, last_tick: Timestamp) -> Deadline {
+pub(super) fn next(view: View<'_>, watch: &Watch, last_tick: Timestamp) -> Deadline {
     let View { members, locks, callers, routing, cx } = view;
     let mut deadline = Deadline::default();
     let expiries = [
@@ -47,7 +48,11 @@ pub(super) fn next(view: View<'_>, last_tick: Timestamp) -> Deadline {
     add_leases(view, last_tick, &mut deadline);
     if cx.can_save {
         add_lanes(view, &mut deadline);
-    } else if view.all_lanes().iter().any(|lane| !lane.is_normal()) {
+        progress::add_deadlines(routing, members, watch, &mut deadline, cx);
+    } else if view.all_lanes().iter().any(|lane| !lane.is_normal())
+        || routing.header.release().is_some()
+        || progress::is_behind(routing, cx)
+    {
         deadline.by_steady(cx.now.steady + SAVE_RETRY);
     }
     deadline

@@ -1,7 +1,6 @@
 //! Why a group refuses a request. A refusal changes nothing.
 
-use super::difference::Difference;
-use crate::gray::PolicyError;
+use crate::gray::{Difference, PolicyError};
 use crate::model::{ClientId, GroupName, Lane, TopicName};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -30,8 +29,15 @@ pub(crate) enum GroupError {
         "lane {lane} of group {group} still subscribes to topic {topic}, or has yet to hand it over"
     )]
     StillRead { group: GroupName, lane: Lane, topic: TopicName },
-    #[error("lane {lane} is strict; first run `graymq gray strict {group} --lane {lane} --off`")]
-    Strict { group: GroupName, lane: Lane },
+    #[error("the group's release has paused this client; `graymq doctor` says why")]
+    Paused,
+    /// Why the group's members rule a release command out.
+    #[error("{0}")]
+    Release(String),
+    #[error(
+        "filters cannot change during a release, and lane {lane} of group {group} does not read topic {topic} with this one"
+    )]
+    FilterIsFixed { group: GroupName, lane: Lane, topic: TopicName },
     #[error("normal member {client} subscribes differently (lane {lane} {}); they would overwrite each other's subscriptions, so stop the old build first, or force it", list(.differences))]
     SubscriptionsDiffer { client: ClientId, lane: Lane, differences: Vec<Difference> },
     #[error(
@@ -45,6 +51,6 @@ pub(crate) enum GroupError {
 }
 
 /// The items, separated by commas.
-pub(super) fn list<T: ToString>(items: &[T]) -> String {
+pub(crate) fn list<T: ToString>(items: &[T]) -> String {
     items.iter().map(T::to_string).collect::<Vec<_>>().join(", ")
 }

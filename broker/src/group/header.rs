@@ -1,4 +1,5 @@
-//! The facts that hold for a whole group: its message model, its read modes and its lanes' names.
+//! The facts that hold for a whole group: its message model, its read modes, its lanes' names and
+//! its release.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::assignment::ReadMode;
 use super::effects::Save;
+use super::release::StoredRelease;
 use super::table::Table;
 use crate::gray::MAX_LANES;
 use crate::model::{Lane, Timestamp, TopicName};
@@ -25,6 +27,8 @@ pub(crate) struct StoredHeader {
     recent_lanes: Vec<Lane>,
     /// Whether members that ask for an assignment are to pull or pop, where that has been set.
     read_modes: BTreeMap<TopicName, ReadMode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) release: Option<StoredRelease>,
 }
 
 #[derive(Clone, Debug)]
@@ -117,6 +121,24 @@ impl Header {
     pub fn set_recent_lanes(&mut self, lanes: Vec<Lane>) {
         if self.row().recent_lanes != lanes {
             self.table.change(&(), Save::Now).recent_lanes = lanes;
+        }
+    }
+
+    pub fn release(&self) -> Option<&StoredRelease> {
+        self.row().release.as_ref()
+    }
+
+    pub fn open_release(&self) -> Option<&StoredRelease> {
+        self.release().filter(|release| release.is_open())
+    }
+
+    pub fn set_release(&mut self, release: Option<StoredRelease>) {
+        self.table.change(&(), Save::Now).release = release;
+    }
+
+    pub fn change_release(&mut self, change: impl FnOnce(&mut StoredRelease)) {
+        if let Some(release) = &mut self.table.change(&(), Save::Now).release {
+            change(release);
         }
     }
 

@@ -1,14 +1,17 @@
 //! Which messages of a queue a lane is served, and why.
 //!
 //! This is the only place that answers that question. Pulls, held pulls, merges, lag counts
-//! and `explain` all ask a [`LaneFilter`], which needs only the queue's index.
+//! and `explain` all ask a [`LaneFilter`], which mostly needs only the queue's index. SQL filters and
+//! releases also look at the message.
 
 use std::num::NonZeroU64;
 use std::ops::Range;
+use std::sync::Arc;
 
 use graymq_commitlog::{Entry, Label};
 
-use super::context::Log;
+use super::context::{Content, Log};
+use super::release::{Choice, Sharing};
 use crate::filter::Filter;
 use crate::gray::stable_hash;
 use crate::model::{GroupName, Lane, QueueKey, QueueOffset};
@@ -19,8 +22,8 @@ pub(super) const OPEN_END: QueueOffset = QueueOffset(u64::MAX);
 /// The most index entries that one request looks at. It then answers with how far it got, and the
 /// client asks again at once. So rare marks cost round trips, but never block the group for long.
 const SCAN_LIMIT: u64 = 16_384;
-/// The same for a SQL filter, which has to read each message.
-const SQL_SCAN_LIMIT: u64 = 800;
+/// The same for a SQL filter or a release, which may have to read each message.
+const READING_SCAN_LIMIT: u64 = 800;
 
 /// A lane's or a group's name, shortened to fit a queue entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +57,10 @@ impl EntryLabel {
         self.copy_for.is_some()
     }
 
+    pub fn is_copy_for(self, group: &GroupName) -> bool {
+        self == self.copied_for(group)
+    }
+
     pub(super) fn has_mark_of(self, other: EntryLabel) -> bool {
         self.mark == other.mark
     }
@@ -73,6 +80,14 @@ impl From<EntryLabel> for Label {
     }
 }
 
+/// Whose mark a message has, as one lane sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Marking {
+    None,
+    Own,
+    Other,
+}
+
 /// Why a lane is or is not served a message, before its subscription's filter is applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum FilterDecision {
@@ -82,7 +97,7 @@ pub(super) enum FilterDecision {
     Uncovered,
     /// Served to normal: a merge copied the message for this group.
     OwnCopy,
-    /// Served to a lane: the message has its mark and lies in its range.
+    /// Served to a lane: the message lies in its range, and has its mark or is its share.
     InOwnRange,
     /// Skipped: the message is for some other lane of this group.
     OtherLanes,
@@ -96,20 +111,53 @@ impl FilterDecision {
     }
 }
 
-/// The messages with one mark among some offsets.
+/// One lane's messages among some offsets: those with its mark, or else its share in a release.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct MarkRange {
+pub(super) struct LaneRange {
     mark: EntryLabel,
-    offsets: Range<QueueOffset>,
+    pub offsets: Range<QueueOffset>,
+    sharing: Option<Arc<Sharing>>,
 }
 
-impl MarkRange {
-    pub fn new(lane: &Lane, offsets: Range<QueueOffset>) -> MarkRange {
-        MarkRange { mark: EntryLabel::marked(lane), offsets }
+impl LaneRange {
+    pub fn new(lane: &Lane, offsets: Range<QueueOffset>, sharing: Option<Arc<Sharing>>) -> Self {
+        LaneRange { mark: EntryLabel::marked(lane), offsets, sharing }
     }
 
-    fn covers(&self, label: EntryLabel, offset: QueueOffset) -> bool {
-        label == self.mark && self.offsets.contains(&offset)
+    fn marking(&self, label: EntryLabel) -> Marking {
+        match label.mark {
+            None => Marking::None,
+            Some(_) if label.has_mark_of(self.mark) => Marking::Own,
+            Some(_) => Marking::Other,
+        }
+    }
+
+    fn spans(&self, entry: &Entry) -> bool {
+        self.offsets.contains(&entry.offset) && !EntryLabel::from(entry.label).is_copy()
+    }
+
+    /// Whether the message is the lane's; `None` if that takes its `content`, and there is none.
+    pub fn covers(&self, entry: &Entry, content: Option<Content<'_>>) -> Option<bool> {
+        if !self.spans(entry) {
+            return Some(false);
+        }
+        let marking = self.marking(entry.label.into());
+        match (self.sharing.as_ref().and_then(|sharing| sharing.rule_at(entry.offset)), content) {
+            (None, _) => Some(marking == Marking::Own),
+            (Some(rule), None) => rule.is_canary_by_index(marking, entry),
+            (Some(rule), Some(content)) => Some(rule.choose(marking, content).is_canary()),
+        }
+    }
+
+    /// Which side a release gave the message to, if a release divides the range there.
+    pub fn choice(&self, entry: &Entry, log: &dyn Log) -> Option<Choice> {
+        let rule = self.sharing.as_ref().filter(|_| self.spans(entry))?.rule_at(entry.offset)?;
+        let mut choice = None;
+        log.test(entry, &mut |content| {
+            choice = Some(rule.choose(self.marking(entry.label.into()), content));
+            true
+        });
+        choice
     }
 }
 
@@ -118,9 +166,9 @@ enum Scope {
     /// Everything but the messages that other lanes' ranges cover, plus one group's copies.
     Normal {
         copies_for: Option<Digest>,
-        withheld: Vec<MarkRange>,
+        withheld: Vec<LaneRange>,
     },
-    Lane(MarkRange),
+    Lane(LaneRange),
 }
 
 /// Decides which messages of one queue one lane is served. It keeps the ranges that the group had
@@ -134,63 +182,92 @@ pub(crate) struct LaneFilter {
 impl LaneFilter {
     pub(super) fn normal(
         copies_for: Option<&GroupName>,
-        withheld: Vec<MarkRange>,
+        withheld: Vec<LaneRange>,
         filter: Filter,
     ) -> Self {
         let copies_for = copies_for.map(|group| Digest::of(group.as_str()));
         LaneFilter { scope: Scope::Normal { copies_for, withheld }, filter }
     }
 
-    pub(super) fn lane(range: MarkRange, filter: Filter) -> Self {
+    pub(super) fn lane(range: LaneRange, filter: Filter) -> Self {
         LaneFilter { scope: Scope::Lane(range), filter }
     }
 
-    pub(super) fn decide(&self, entry: &Entry) -> FilterDecision {
+    /// `None` if the decision takes the message's `content`, and there is none.
+    pub(super) fn decide(
+        &self,
+        entry: &Entry,
+        content: Option<Content<'_>>,
+    ) -> Option<FilterDecision> {
         let label = EntryLabel::from(entry.label);
-        match &self.scope {
-            Scope::Normal { copies_for, .. } if label.is_copy() => {
-                if label.copy_for == *copies_for {
-                    FilterDecision::OwnCopy
+        Some(match &self.scope {
+            Scope::Normal { copies_for, .. }
+                if label.is_copy() && label.copy_for == *copies_for =>
+            {
+                FilterDecision::OwnCopy
+            }
+            _ if label.is_copy() => FilterDecision::OthersCopy,
+            Scope::Normal { withheld, .. } => {
+                for range in withheld {
+                    if range.covers(entry, content)? {
+                        return Some(FilterDecision::OtherLanes);
+                    }
+                }
+                if label.mark.is_none() {
+                    FilterDecision::Unmarked
                 } else {
-                    FilterDecision::OthersCopy
+                    FilterDecision::Uncovered
                 }
             }
-            Scope::Normal { .. } if label.mark.is_none() => FilterDecision::Unmarked,
-            Scope::Normal { withheld, .. } => {
-                let covered = withheld.iter().any(|range| range.covers(label, entry.offset));
-                if covered { FilterDecision::OtherLanes } else { FilterDecision::Uncovered }
-            }
-            Scope::Lane(_) if label.is_copy() => FilterDecision::OthersCopy,
-            Scope::Lane(range) if range.covers(label, entry.offset) => FilterDecision::InOwnRange,
+            Scope::Lane(range) if range.covers(entry, content)? => FilterDecision::InOwnRange,
             Scope::Lane(_) => FilterDecision::OtherLanes,
-        }
+        })
     }
 
     /// Whether the subscription's filter passes every message.
     pub(super) fn takes_all(&self) -> bool {
-        self.filter == Filter::default()
+        self.filter.takes_all()
     }
 
     /// How far into `offsets` one request may scan.
     pub(super) fn scan_end(&self, offsets: Range<QueueOffset>) -> QueueOffset {
-        let limit = if self.filter.needs_properties() { SQL_SCAN_LIMIT } else { SCAN_LIMIT };
+        let ranges = match &self.scope {
+            Scope::Normal { withheld, .. } => withheld,
+            Scope::Lane(range) => std::slice::from_ref(range),
+        };
+        let reads = self.filter.needs_properties() || ranges.iter().any(|it| it.sharing.is_some());
+        let limit = if reads { READING_SCAN_LIMIT } else { SCAN_LIMIT };
         offsets.end.min(QueueOffset(offsets.start.0 + limit))
+    }
+
+    /// Whether the message would be served; `None` if its index entry is not enough to tell.
+    #[inline]
+    fn wants_by_index(&self, entry: &Entry) -> Option<bool> {
+        if !self.filter.admits_tag_hash(entry.tag_hash) || !self.decide(entry, None)?.is_served() {
+            return Some(false);
+        }
+        (!self.filter.needs_properties()).then_some(true)
+    }
+
+    fn wants_content(&self, entry: &Entry, content: Content<'_>) -> bool {
+        self.decide(entry, Some(content)).is_some_and(FilterDecision::is_served)
+            && (!self.filter.needs_properties() || self.filter.matches(content.properties))
     }
 
     /// Whether the message could be served, as far as its index entry tells.
     pub fn may_want(&self, entry: &Entry) -> bool {
-        self.decide(entry).is_served() && self.filter.admits_tag_hash(entry.tag_hash)
+        self.wants_by_index(entry) != Some(false)
     }
 
-    /// Whether a message that has just arrived with `properties` would be served.
-    pub fn wants_arrival(&self, entry: &Entry, properties: &str) -> bool {
-        self.may_want(entry) && (!self.filter.needs_properties() || self.filter.matches(properties))
+    /// Whether a message that has just arrived would be served.
+    pub fn wants_arrival(&self, entry: &Entry, content: Content<'_>) -> bool {
+        self.wants_by_index(entry).unwrap_or_else(|| self.wants_content(entry, content))
     }
 
     /// Whether a stored message would be served.
     pub(super) fn wants(&self, entry: &Entry, log: &dyn Log) -> bool {
-        self.may_want(entry)
-            && (!self.filter.needs_properties() || log.matches(entry, &self.filter))
+        self.wants_by_index(entry)
+            .unwrap_or_else(|| log.test(entry, &mut |content| self.wants_content(entry, content)))
     }
 
     /// The messages among `offsets` that would be served.

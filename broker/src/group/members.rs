@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::context::Context;
 use crate::filter::Filter;
-use crate::gray::DeclaredLane;
+use crate::gray::{DeclaredLane, Filters};
 use crate::model::{ClientId, GroupName, Lane, SessionId, Timestamp, TopicName};
 
 /// Who is making a request, as far as its session and the request itself tell.
@@ -35,6 +35,10 @@ pub(crate) struct Subscription {
 }
 
 pub(crate) type SubscriptionTable = BTreeMap<TopicName, Subscription>;
+
+pub(super) fn filters_of(table: &SubscriptionTable) -> Filters {
+    table.iter().map(|(topic, subscription)| (topic, &subscription.filter)).collect()
+}
 
 /// How a consumer fetches its messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +97,12 @@ pub(crate) struct Consumer {
     pub capabilities: Capabilities,
 }
 
+impl Consumer {
+    pub(super) fn filters(&self) -> Filters {
+        filters_of(&self.subscriptions)
+    }
+}
+
 /// A consumer on one session.
 #[derive(Clone, Debug)]
 pub(crate) struct Member {
@@ -112,6 +122,10 @@ impl Member {
             Some(subscription) => Some(&subscription.filter),
             None => self.pop_retry_topics.get(topic),
         }
+    }
+
+    pub(super) fn in_lane(&self, lane: Lane) -> Member {
+        Member { lane, ..self.clone() }
     }
 
     /// Every topic that it reads.
@@ -142,6 +156,15 @@ pub(crate) enum MemberList {
     Clients(Vec<ClientId>),
     /// The caller is changing lanes and must hold no queue.
     Suspended,
+}
+
+/// Whether the members of a lane have the same filter for each topic that they share.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Agreement {
+    /// As on Apache, nothing checks that.
+    Assumed,
+    /// A release keeps all others out of the lane.
+    Enforced,
 }
 
 /// What adding or renewing a member has changed.
@@ -213,7 +236,8 @@ impl Members {
     /// would otherwise show a group of canaries as offline.
     pub fn consumer_list(&self, lane: &Lane) -> Vec<ClientId> {
         let lists_all = !self.has_members(lane);
-        let listed = self.all().filter(|member| lists_all || member.lane == *lane);
+        let listed =
+            self.all().filter(|it| (lists_all && !it.lane.is_paused()) || it.lane == *lane);
         listed.map(|member| member.client.clone()).collect()
     }
 
@@ -241,7 +265,7 @@ impl Members {
         self.table(lane)?.get(topic)
     }
 
-    /// The member that a heartbeat describes. It has not joined yet.
+    /// The member that a heartbeat describes. It has not joined yet, and is in its declared lane.
     pub fn describe(
         &self,
         group: &GroupName,
@@ -263,21 +287,12 @@ impl Members {
         Member {
             client: client.clone(),
             address: caller.address,
-            lane: cx.policy.lane_of(Some(client), group.as_str(), &declared),
+            lane: declared.request_lane.clone(),
             consumer,
             declared,
             last_heartbeat: cx.now.steady,
             pop_retry_topics,
         }
-    }
-
-    /// The members that the policy now puts into another lane, each as it would be there.
-    pub fn moved_by_policy(&self, group: &GroupName, cx: &Context<'_>) -> Vec<(SessionId, Member)> {
-        let moved = self.iter().filter_map(|(session, member)| {
-            let lane = cx.policy.lane_of(Some(&member.client), group.as_str(), &member.declared);
-            (lane != member.lane).then(|| (session, Member { lane, ..member.clone() }))
-        });
-        moved.collect()
     }
 
     /// The caller of a request that names its `client`. If the request's session is not a member,
@@ -293,11 +308,15 @@ impl Members {
     /// Adds or renews a member.
     ///
     /// As on Apache, topics that the member does not name are removed from its lane's table. So
-    /// members of one lane that disagree keep overwriting each other.
-    pub fn admit(&mut self, session: SessionId, member: Member) -> Admission {
-        let old = self.get(session);
+    /// members of one lane that disagree keep overwriting each other, unless agreement is enforced.
+    pub fn admit(&mut self, session: SessionId, member: Member, agreement: Agreement) -> Admission {
+        let old = self.members.remove(&session);
         let is_new = old.is_none();
         let changed = old.is_none_or(|old| !old.is_same_as(&member));
+        if member.lane.is_paused() {
+            self.members.insert(session, Arc::new(member));
+            return Admission { changed, must_rebalance: is_new };
+        }
 
         let table = if member.lane.is_normal() {
             &mut self.subscription_table
@@ -305,13 +324,24 @@ impl Members {
             self.gray_subscription_table.entry(member.lane.clone()).or_default()
         };
         let wanted = &member.consumer.subscriptions;
-        let topics_changed = !table.keys().eq(wanted.keys());
-        table.retain(|topic, _| wanted.contains_key(topic));
+        let is_enforced = agreement == Agreement::Enforced;
+        let others_want = |topic: &TopicName| {
+            let mut others = self.members.values().filter(|other| other.lane == member.lane);
+            others.any(|other| other.consumer.subscriptions.contains_key(topic))
+        };
+        let old_topics = table.len();
+        table.retain(|topic, _| wanted.contains_key(topic) || (is_enforced && others_want(topic)));
+        let kept_topics = table.len();
         for (topic, subscription) in wanted {
-            if table.get(topic).is_none_or(|present| subscription.version > present.version) {
+            let replaces = |present: &Subscription| {
+                subscription.version > present.version
+                    || (is_enforced && subscription.filter != present.filter)
+            };
+            if table.get(topic).is_none_or(replaces) {
                 table.insert(topic.clone(), subscription.clone());
             }
         }
+        let topics_changed = kept_topics != old_topics || kept_topics != table.len();
         self.members.insert(session, Arc::new(member));
         Admission { changed, must_rebalance: is_new || topics_changed }
     }

@@ -12,16 +12,18 @@
 //! | `locks` | the queue locks of orderly consumers |
 //! | `callers` | the clients that have changed lanes, and the queues that they may use |
 //! | `routing` | the next three parts, which it changes together |
-//! | `header` | the message model, the read modes and the names of recent lanes |
+//! | `header` | the message model, the read modes, the names of recent lanes and the release |
 //! | `claims` | for each topic, the lanes that claim it |
 //! | `offsets` | for each queue, the lanes' offsets, ranges and POP leases |
+//! | `release::watch` | each lane's failures, and what a verdict on the canary needs |
 //!
 //! A *claim* says that a lane reads a topic. It lasts longer than the lane's members. A *range* is
 //! the offsets of a queue in which the messages with a lane's mark belong to that lane. A *lease*
 //! is the time for which a popped message is invisible.
 //!
-//! `pull`, `pop`, `leases`, `merge`, `release` and `report` have no state. They are functions over
-//! the parts that they need. All of them ask a [`LaneFilter`] which lane is served a message.
+//! `joining`, `pull`, `pop`, `leases`, `failures`, `merge`, `promotion`, `report` and the rest of
+//! `release` have no state. They are functions over the parts that they need. All of them
+//! ask a [`LaneFilter`] which lane is served a message.
 
 mod assignment;
 mod callers;
@@ -29,11 +31,12 @@ mod claims;
 mod consumer_group;
 mod context;
 mod deadline;
-mod difference;
 mod effects;
 mod error;
+mod failures;
 mod header;
 mod inflight;
+mod joining;
 mod lane_filter;
 mod lane_switch;
 mod leases;
@@ -43,6 +46,7 @@ mod merge;
 mod offsets;
 mod orderly;
 mod pop;
+mod promotion;
 mod pull;
 mod queue_offsets;
 mod release;
@@ -56,10 +60,10 @@ mod view;
 pub(crate) use assignment::{AllocateStrategy, AssignmentRequest, BrokerQueue, ReadMode};
 pub(crate) use claims::Hold;
 pub(crate) use consumer_group::Group;
-pub(crate) use context::{Context, Entries, Log, Timing};
-pub(crate) use difference::Difference;
+pub(crate) use context::{Content, Context, Entries, Log, Timing};
 pub(crate) use effects::{Deadline, Save};
 pub(crate) use error::GroupError;
+pub(crate) use failures::{AfterFailure, Failure};
 pub(crate) use inflight::{Lease, Renewal};
 pub(crate) use lane_filter::{EntryLabel, LaneFilter};
 pub(crate) use leases::{ExpiredLeases, LeaseId};
@@ -70,8 +74,9 @@ pub(crate) use members::{
 pub(crate) use merge::{Merge, MergeStep};
 pub(crate) use offsets::Committer;
 pub(crate) use pop::{Pop, PopMode, TakenMessages};
+pub(crate) use promotion::{Promotion, RollbackReport, Skipped};
 pub(crate) use pull::{Pass, Pull, Selected, Selection};
-pub(crate) use release::{Promotion, RollbackReport, Skipped};
+pub(crate) use release::{Check, Figures, PausedMember, Side, Survey, Verdict, VerdictLimits};
 pub use report::Goal;
 pub(crate) use report::{
     DeliveryReport, Finding, FindingKind, GroupStatus, Lag, LaneStatus, MemberStatus, TopicStatus,

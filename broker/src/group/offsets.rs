@@ -9,6 +9,7 @@ use super::effects::{Effects, Save};
 use super::inflight::PopInflight;
 use super::lane_filter::OPEN_END;
 use super::queue_offsets::{Cursor, OpenRange, QueueOffsets};
+use super::release::Sharing;
 use super::scan_cache::{EmptyScan, ScanCache};
 use super::table::{Rows, Table};
 use crate::model::{Lane, QueueId, QueueKey, QueueOffset, TopicName};
@@ -22,7 +23,7 @@ pub(crate) enum Committer {
 }
 
 /// Whether an orderly lane may start on a queue. It must wait until normal has consumed the
-/// earlier messages with the lane's mark.
+/// earlier messages with the lane's mark, or in a release all messages before the last step.
 #[derive(Clone, Debug, Default)]
 pub(super) enum Gate {
     #[default]
@@ -279,6 +280,14 @@ impl Offsets {
             let normal_sent = self.sent(&Lane::NORMAL, queue);
             self.queues.change(queue, Save::Now).split(lane, normal_sent, pin, end);
             self.forget_progress(lane, queue);
+        }
+    }
+
+    /// Sets how a release divides the lane's open range.
+    pub fn share(&mut self, lane: &Lane, queue: &QueueKey, sharing: Arc<Sharing>) {
+        if let Some(range) = self.queues.change(queue, Save::Now).open.get_mut(lane) {
+            range.sharing = Some(sharing);
+            self.set_gate(lane, queue, Gate::Unchecked);
         }
     }
 

@@ -6,9 +6,10 @@ use super::context::Context;
 use super::lane_filter::EntryLabel;
 use super::members::Members;
 use super::offsets::Gate;
+use super::queue_offsets::OpenRange;
 use super::routing::Routing;
 use super::scan_cache::EmptyScan;
-use crate::model::{Lane, QueueKey, QueueOffset};
+use crate::model::{Lane, QueueKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Access {
@@ -33,12 +34,12 @@ pub(super) fn check(
     if !routing.claims.has(lane, &queue.topic) {
         return Access::Denied;
     }
-    if !routing.claims.is_orderly(lane, &queue.topic)
-        || matches!(routing.offsets.gate(lane, queue), Gate::Open)
-    {
+    let is_orderly = routing.claims.is_orderly(lane, &queue.topic)
+        || range.sharing.as_ref().is_some_and(|sharing| sharing.is_orderly());
+    if !is_orderly || matches!(routing.offsets.gate(lane, queue), Gate::Open) {
         return Access::Granted;
     }
-    let gate = search(routing, members, lane, queue, range.normal_has_marks_until, cx);
+    let gate = search(routing, members, lane, queue, range, cx);
     let access = match gate {
         Gate::Open => Access::Granted,
         Gate::Waiting(_) => Access::Denied,
@@ -48,14 +49,16 @@ pub(super) fn check(
     access
 }
 
-/// Searches below `until` for a message or copy marked `lane` that normal has yet to consume. It
-/// goes on where the last search stopped, and looks at no more entries than a pull does.
+/// Searches for a message or copy marked `lane` that normal has yet to consume. In a release, any
+/// message before the last step counts, since its key may have moved to the canary.
+///
+/// It goes on where the last search stopped, and looks at no more entries than a pull does.
 fn search(
     routing: &Routing,
     members: &Members,
     lane: &Lane,
     queue: &QueueKey,
-    until: QueueOffset,
+    range: &OpenRange,
     cx: &Context<'_>,
 ) -> Gate {
     if routing.normal_ignores(members, &queue.topic) {
@@ -71,7 +74,8 @@ fn search(
         Gate::Searching(scan) | Gate::Waiting(scan) => scan.skip(&filter, uncommitted.start),
         Gate::Unchecked | Gate::Open => uncommitted.start,
     };
-    let end = uncommitted.end.min(until);
+    let last_step = range.sharing.as_ref().and_then(|sharing| sharing.last_step());
+    let end = uncommitted.end.min(range.normal_has_marks_until.max(last_step.unwrap_or_default()));
     if from >= end {
         return Gate::Open;
     }
@@ -80,7 +84,7 @@ fn search(
     let mark = EntryLabel::marked(lane);
     let normal = routing.offsets.cursor(&Lane::NORMAL, queue);
     let must_come_first = |entry: &Entry| {
-        EntryLabel::from(entry.label).has_mark_of(mark)
+        (last_step.is_some() || EntryLabel::from(entry.label).has_mark_of(mark))
             && !normal.is_some_and(|cursor| cursor.has_finished(entry.offset))
             && filter.wants(entry, cx.log)
     };

@@ -15,6 +15,7 @@ use super::lane_filter::LaneFilter;
 use super::members::{ConsumeFrom, Members};
 use super::orderly::{self, Access};
 use super::pull::{self, Limits, Selected};
+use super::release::progress;
 use super::routing::{Routing, starts_at_oldest};
 use crate::filter::Filter;
 use crate::gray::stable_hash;
@@ -65,6 +66,8 @@ pub(crate) enum PopMode {
 pub(crate) struct TakenMessages {
     pub queue: QueueKey,
     pub messages: Vec<(Entry, Lease)>,
+    /// They are those of an earlier orderly pop, which were not acknowledged.
+    pub is_repeat: bool,
 }
 
 /// What a pop found.
@@ -149,6 +152,7 @@ pub(super) fn serve(
             continue;
         }
         match orderly::check(routing, members, &result.lane, queue, cx) {
+            _ if progress::waits_for_split(routing, &result.lane, queue) => {}
             Access::Granted => pop_queue(routing, queue, pop, &mut result, effects, cx),
             Access::Denied => {}
             Access::Undecided => result.scan_limit_reached = true,
@@ -225,7 +229,11 @@ fn pop_queue(
     routing.offsets.note_sent(&lane, queue, end);
     result.unread += bounds.end.0.saturating_sub(end.0);
     if !messages.is_empty() {
-        result.taken.push(TakenMessages { queue: queue.clone(), messages });
+        result.taken.push(TakenMessages {
+            queue: queue.clone(),
+            messages,
+            is_repeat: end == old_end,
+        });
     }
 }
 

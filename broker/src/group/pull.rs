@@ -7,9 +7,10 @@ use graymq_commitlog::Entry;
 use super::context::Context;
 use super::effects::Effects;
 use super::error::GroupError;
-use super::lane_filter::LaneFilter;
+use super::lane_filter::{FilterDecision, LaneFilter};
 use super::members::Members;
 use super::orderly::{self, Access};
+use super::release::progress;
 use super::routing::Routing;
 use crate::filter::Filter;
 use crate::model::{Lane, QueueKey, QueueOffset, SessionId};
@@ -49,7 +50,7 @@ pub(crate) enum Selected {
     Messages(Vec<Entry>),
     /// The scan found no message for this caller, who should pull again.
     Skipped {
-        /// Whether some messages were skipped because they belong to another lane.
+        /// Whether some skipped messages may belong to another lane.
         by_lane: bool,
     },
     /// There is nothing to look at yet.
@@ -82,6 +83,9 @@ pub(super) fn subscribe(
 ) -> Result<Filter, GroupError> {
     let topic = &pull.queue.topic;
     let from = members.consume_from(session);
+    if let Some(filter) = &pull.filter {
+        routing.check_filter(lane, topic, filter)?;
+    }
     let filter = match &pull.filter {
         Some(filter) if pass == Pass::First => {
             routing.check_subscription(members, lane, topic, cx)?;
@@ -150,6 +154,7 @@ pub(super) fn serve(
     }
     let lane = &selection.lane;
     match orderly::check(routing, members, lane, queue, cx) {
+        _ if progress::waits_for_split(routing, lane, queue) => {}
         Access::Granted => selection.audience = routing.lane_filter(lane, queue, next, filter, cx),
         Access::Denied => {}
         Access::Undecided => selection.selected = Selected::Skipped { by_lane: false },
@@ -198,7 +203,7 @@ pub(super) fn scan(
             break;
         }
         if !filter.wants(&entry, cx.log) {
-            by_lane |= !filter.decide(&entry).is_served();
+            by_lane |= !filter.decide(&entry, None).is_some_and(FilterDecision::is_served);
             continue;
         }
         if chosen.is_empty() {

@@ -3,16 +3,17 @@
 //!
 //! A lane's ranges never overlap, and only its last range can be open. No range starts below the
 //! offset that normal had been sent when it opened. So a marked message belongs either to its lane
-//! or to normal, and never to both.
+//! or to normal, and never to both. The same holds for each message of a range that a release shares.
 
 use std::collections::BTreeMap;
 use std::iter;
-use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::inflight::PopInflight;
-use super::lane_filter::{LaneFilter, MarkRange, OPEN_END};
+use super::lane_filter::{LaneFilter, LaneRange, OPEN_END};
+use super::release::Sharing;
 use crate::filter::Filter;
 use crate::model::{Lane, QueueOffset};
 
@@ -66,17 +67,33 @@ pub(super) struct OpenRange {
     /// One past the last offset at which normal can have a message with this lane's mark. It is
     /// the range's start, or the end of the copies that a merge has made.
     pub normal_has_marks_until: QueueOffset,
+    /// Present if the lane is, or was, the canary of a release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sharing: Option<Arc<Sharing>>,
 }
 
 impl OpenRange {
+    fn messages(&self, lane: &Lane) -> LaneRange {
+        LaneRange::new(lane, self.start..OPEN_END, self.sharing.clone())
+    }
+
     pub fn lane_filter(&self, lane: &Lane, filter: Filter) -> LaneFilter {
-        LaneFilter::lane(MarkRange::new(lane, self.start..OPEN_END), filter)
+        LaneFilter::lane(self.messages(lane), filter)
     }
 
     /// The first offset that the lane has not finished with.
     pub fn unread_from(&self) -> QueueOffset {
         self.cursor.committed.map_or(self.start, |committed| committed.max(self.start))
     }
+}
+
+/// A range whose lane has ended, and whose unconsumed messages normal has been given.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct ClosedRange {
+    start: QueueOffset,
+    end: QueueOffset,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sharing: Option<Arc<Sharing>>,
 }
 
 /// The stored row of one queue.
@@ -90,7 +107,7 @@ pub(crate) struct QueueOffsets {
     pub(super) reset_offline: bool,
     pub(super) open: BTreeMap<Lane, OpenRange>,
     /// Oldest first. Normal must skip these for as long as it can seek back into them.
-    closed: Vec<(Lane, Range<QueueOffset>)>,
+    closed: Vec<(Lane, ClosedRange)>,
 }
 
 impl QueueOffsets {
@@ -136,16 +153,16 @@ impl QueueOffsets {
         self.cursors().filter_map(|(lane, cursor)| Some((lane, cursor.inflight.as_ref()?)))
     }
 
-    /// Every range, closed or open, with its lane.
-    pub(super) fn ranges(&self) -> impl Iterator<Item = (&Lane, Range<QueueOffset>)> {
-        let closed = self.closed.iter().map(|(lane, offsets)| (lane, offsets.clone()));
-        closed.chain(self.open.iter().map(|(lane, range)| (lane, range.start..OPEN_END)))
-    }
-
-    /// What normal must skip when it reads on from `offset`.
-    pub(super) fn withheld_from(&self, offset: QueueOffset) -> Vec<MarkRange> {
-        let ahead = self.ranges().filter(|(_, offsets)| offsets.end > offset);
-        ahead.map(|(lane, offsets)| MarkRange::new(lane, offsets)).collect()
+    /// Every range that ends after `offset`, closed or open, with its lane.
+    pub(super) fn ranges_from(
+        &self,
+        offset: QueueOffset,
+    ) -> impl Iterator<Item = (&Lane, LaneRange)> {
+        let closed = self.closed.iter().filter(move |(_, range)| range.end > offset);
+        let closed = closed.map(|(lane, ClosedRange { start, end, sharing })| {
+            (lane, LaneRange::new(lane, *start..*end, sharing.clone()))
+        });
+        closed.chain(self.open.iter().map(|(lane, range)| (lane, range.messages(lane))))
     }
 
     /// Opens a range for `lane` just past everything that normal may have seen, so that a split
@@ -166,18 +183,19 @@ impl QueueOffsets {
             self.pinned = true;
         }
         let own_ranges = self.closed.iter().filter(|(closed, _)| closed == lane);
-        let last_end = own_ranges.map(|(_, offsets)| offsets.end).max().unwrap_or_default();
+        let last_end = own_ranges.map(|(_, range)| range.end).max().unwrap_or_default();
         let start = normal_reached.unwrap_or(pin).max(last_end).min(queue_end);
-        let range = OpenRange { start, cursor: Cursor::at(start), normal_has_marks_until: start };
+        let cursor = Cursor::at(start);
+        let range = OpenRange { start, cursor, normal_has_marks_until: start, sharing: None };
         self.open.insert(lane.clone(), range);
     }
 
     /// Closes the lane's range. Messages with its mark from `end` on belong to normal.
     pub(super) fn close(&mut self, lane: &Lane, end: QueueOffset) {
-        if let Some(range) = self.open.remove(lane)
-            && range.start < end
+        if let Some(OpenRange { start, sharing, .. }) = self.open.remove(lane)
+            && start < end
         {
-            self.closed.push((lane.clone(), range.start..end));
+            self.closed.push((lane.clone(), ClosedRange { start, end, sharing }));
         }
     }
 
@@ -205,12 +223,12 @@ impl QueueOffsets {
     }
 
     pub(super) fn has_range_below(&self, queue_start: QueueOffset) -> bool {
-        self.closed.iter().any(|(_, offsets)| offsets.end <= queue_start)
+        self.closed.iter().any(|(_, range)| range.end <= queue_start)
     }
 
     /// Drops the closed ranges whose messages retention has dropped.
     pub(super) fn forget_ranges_below(&mut self, queue_start: QueueOffset) {
-        self.closed.retain(|(_, offsets)| offsets.end > queue_start);
+        self.closed.retain(|(_, range)| range.end > queue_start);
     }
 
     /// Lowers every offset that lies past the queue's end. A power cut can lose the end of the
@@ -221,10 +239,13 @@ impl QueueOffsets {
             range.cursor.clamp_to(queue_end);
             range.start = range.start.min(queue_end);
             range.normal_has_marks_until = range.normal_has_marks_until.min(queue_end);
+            if let Some(sharing) = &mut range.sharing {
+                Arc::make_mut(sharing).clamp_to(queue_end);
+            }
         }
-        self.closed.retain_mut(|(_, offsets)| {
-            offsets.end = offsets.end.min(queue_end);
-            !offsets.is_empty()
+        self.closed.retain_mut(|(_, range)| {
+            range.end = range.end.min(queue_end);
+            range.start < range.end
         });
     }
 }

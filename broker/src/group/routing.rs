@@ -6,16 +6,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use graymq_commitlog::Entry;
+
 use super::claims::Claims;
 use super::context::Context;
 use super::effects::Effects;
 use super::error::GroupError;
 use super::header::Header;
-use super::lane_filter::{LaneFilter, MarkRange, OPEN_END};
+use super::lane_filter::{LaneFilter, LaneRange, OPEN_END};
 use super::members::{ConsumeFrom, Member, Members};
 use super::offsets::Offsets;
+use super::release::progress::{self, Opened};
 use crate::filter::Filter;
-use crate::gray::MAX_LANES;
+use crate::gray::{Filters, MAX_LANES};
 use crate::model::{GroupName, Lane, QueueId, QueueKey, QueueOffset, Timestamp, TopicName};
 
 #[derive(Clone, Debug)]
@@ -49,7 +52,7 @@ impl Routing {
         filter: Filter,
         cx: &Context<'_>,
     ) -> Option<LaneFilter> {
-        let whole_queue = |lane| MarkRange::new(lane, QueueOffset(0)..OPEN_END);
+        let whole_queue = |lane| LaneRange::new(lane, QueueOffset(0)..OPEN_END, None);
         match (self.header.is_broadcasting(), lane.is_normal()) {
             (true, true) => {
                 let lanes =
@@ -58,22 +61,47 @@ impl Routing {
             }
             (true, false) => Some(LaneFilter::lane(whole_queue(lane), filter)),
             (false, true) => {
-                let withheld = self.offsets.get(queue).map(|row| row.withheld_from(offset));
-                Some(LaneFilter::normal(Some(&self.group), withheld.unwrap_or_default(), filter))
+                let ranges =
+                    self.offsets.get(queue).into_iter().flat_map(|it| it.ranges_from(offset));
+                let withheld = ranges.map(|(_, range)| range).collect();
+                Some(LaneFilter::normal(Some(&self.group), withheld, filter))
             }
             (false, false) => Some(self.offsets.open_range(lane, queue)?.lane_filter(lane, filter)),
         }
+    }
+
+    /// The range that keeps a message from normal, with its lane.
+    pub fn range_with(
+        &self,
+        queue: &QueueKey,
+        entry: &Entry,
+        cx: &Context<'_>,
+    ) -> Option<(&Lane, LaneRange)> {
+        self.offsets.get(queue)?.ranges_from(entry.offset).find(|(_, range)| {
+            let by_content = || range.choice(entry, cx.log).is_some_and(|it| it.is_canary());
+            range.covers(entry, None).unwrap_or_else(by_content)
+        })
+    }
+
+    /// The only filters that `lane` may use, if a release has fixed them.
+    pub fn fixed_filters(&self, lane: &Lane) -> Option<&Filters> {
+        self.header.release()?.fixed_filters(lane)
     }
 
     /// The filter of `lane` on `topic`: the one in its subscription table, or else the one that it
     /// had last. If neither is known, it takes everything.
     pub fn filter_of(&self, members: &Members, lane: &Lane, topic: &TopicName) -> Filter {
         let present = members.subscription(lane, topic).map(|subscription| &subscription.filter);
-        present.or_else(|| self.claims.filter(lane, topic)).cloned().unwrap_or_default()
+        let fixed = || self.fixed_filters(lane)?.get(topic.as_str());
+        let known = present.or_else(fixed).or_else(|| self.claims.filter(lane, topic));
+        known.cloned().unwrap_or_default()
     }
 
-    /// Whether normal has members, and none of them reads `topic`.
+    /// Whether normal is known not to read `topic`: by a release, or else by its members.
     pub fn normal_ignores(&self, members: &Members, topic: &TopicName) -> bool {
+        if let Some(fixed) = self.fixed_filters(&Lane::NORMAL).filter(|_| !topic.is_retry()) {
+            return fixed.get(topic.as_str()).is_none();
+        }
         members.has_members(&Lane::NORMAL)
             && !members.has_subscriber(&Lane::NORMAL, topic)
             && self.claims.filter(&Lane::NORMAL, topic).is_none()
@@ -89,17 +117,21 @@ impl Routing {
         if self.header.is_broadcasting() {
             !lane.is_normal() && !self.header.has_broadcast_lane(lane)
         } else {
-            !self.consumes(lane, topic)
+            let claims =
+                || !self.consumes(lane, topic) && !progress::waits_for_merge(self, lane, topic);
+            !lane.is_normal() && (claims() || progress::would_fix_filter(self, lane, topic))
         }
     }
 
     /// The same for [`Routing::subscribe_lane`], once `member` has joined.
     pub fn must_save_to_join(&self, member: &Member) -> bool {
         let lane = &member.lane;
-        if self.header.is_broadcasting() {
+        if lane.is_paused() {
+            false
+        } else if self.header.is_broadcasting() {
             !lane.is_normal() && !self.header.has_broadcast_lane(lane)
         } else {
-            member.consumer.subscriptions.keys().any(|topic| !self.consumes(lane, topic))
+            member.consumer.subscriptions.keys().any(|it| self.must_save_to_subscribe(lane, it))
         }
     }
 
@@ -147,6 +179,7 @@ impl Routing {
         } else if self.header.is_broadcasting() {
             self.header.note_lane(lane, cx.now.movable);
         } else {
+            progress::fix_filter(self, lane, topic, filter, cx);
             self.claim(lane, topic, from, cx);
             self.claims.renew(lane, topic, cx.now.movable);
             self.claims.set_filter(lane, topic, filter);
@@ -154,9 +187,12 @@ impl Routing {
         self.complete_claims(topic, from, cx);
     }
 
-    /// Gives `lane` a claim on `topic`, unless it has one.
+    /// Gives `lane` a claim on `topic`, unless it has one or must wait for a merge.
     fn claim(&mut self, lane: &Lane, topic: &TopicName, from: ConsumeFrom, cx: &Context<'_>) {
-        if !self.claims.has(lane, topic) {
+        if cx.can_save
+            && !self.claims.has(lane, topic)
+            && !progress::waits_for_merge(self, lane, topic)
+        {
             self.header.note_lane(lane, cx.now.movable);
             self.split(lane, topic, 0..cx.log.queue_count(topic), from, cx);
             self.claims.renew(lane, topic, cx.now.movable);
@@ -177,7 +213,12 @@ impl Routing {
             let queue = QueueKey::new(topic, id);
             let Range { start, end } = cx.log.bounds(&queue);
             let pin = if starts_at_oldest(&queue, start, from, cx) { start } else { end };
+            let is_open = self.offsets.open_range(lane, &queue).is_some();
             self.offsets.split(lane, &queue, pin, end);
+            if self.header.open_release().is_some_and(|release| release.lane == *lane) {
+                let opened = if is_open { Opened::Earlier } else { Opened::JustNow };
+                progress::divide(self, &queue, opened, cx);
+            }
         }
     }
 
@@ -316,6 +357,7 @@ impl Routing {
             self.claims.retain_normal_filters(|_| false);
         }
         self.offsets.reset_to_start(cx.log, |lane, topic| self.claims.has(lane, topic));
+        progress::divide_all(self, cx);
         self.header.end_broadcast_lanes(|lane| !members.has_members(lane));
         let lanes = self.live_lanes(members).into_iter().cloned().collect();
         self.header.set_recent_lanes(lanes);
@@ -332,7 +374,7 @@ impl Routing {
 
     /// Refuses a lane that would be one too many.
     pub fn check_room_for(&self, members: &Members, lane: &Lane) -> Result<(), GroupError> {
-        if members.table(lane).is_some() {
+        if members.table(lane).is_some() || lane.is_paused() {
             return Ok(());
         }
         let lanes = self.live_lanes(members);
@@ -340,6 +382,24 @@ impl Routing {
             return Err(GroupError::Limit { what: "lanes in one group", limit: MAX_LANES });
         }
         Ok(())
+    }
+
+    /// Refuses a request's own filter if a release has fixed another one for its lane.
+    pub fn check_filter(
+        &self,
+        lane: &Lane,
+        topic: &TopicName,
+        filter: &Filter,
+    ) -> Result<(), GroupError> {
+        let Some(fixed) = self.fixed_filters(lane).filter(|_| !topic.is_retry()) else {
+            return Ok(());
+        };
+        // Only the canary may still add a topic.
+        if fixed.get(topic.as_str()).map_or(!lane.is_normal(), |fixed| fixed == filter) {
+            return Ok(());
+        }
+        let (group, lane, topic) = (self.group.clone(), lane.clone(), topic.clone());
+        Err(GroupError::FilterIsFixed { group, lane, topic })
     }
 
     /// Refuses a request's subscription if it needs a new claim that cannot be made.

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::context::Log;
-use super::lane_filter::LaneFilter;
+use super::lane_filter::{EntryLabel, LaneFilter};
+use crate::filter::Filter;
 use crate::model::{Lane, QueueKey, QueueOffset};
 
 /// A shorter scan costs little to repeat, so it is not remembered.
@@ -73,5 +74,43 @@ impl ScanCache {
         for takes_all in [false, true] {
             self.0.lock().remove(&ScanKey { queue: queue.clone(), lane: lane.clone(), takes_all });
         }
+    }
+}
+
+/// How far each queue has been searched for a message that only stable subscribes to, and with
+/// which filter of the canary. Like a [`ScanCache`], it is shared by the clones of a group.
+#[derive(Clone, Debug, Default)]
+pub(super) struct DropScans(Arc<Mutex<BTreeMap<QueueKey, DropScan>>>);
+
+#[derive(Debug)]
+struct DropScan {
+    canary: Option<Filter>,
+    until: QueueOffset,
+}
+
+impl DropScans {
+    /// Whether `queue` has a message from `from` on that passes `stable` and not `canary`.
+    pub fn finds_one(
+        &self,
+        queue: &QueueKey,
+        from: QueueOffset,
+        stable: &Filter,
+        canary: Option<&Filter>,
+        log: &dyn Log,
+    ) -> bool {
+        let known = |scan: &DropScan| (scan.canary.as_ref() == canary).then_some(scan.until);
+        let from = self.0.lock().get(queue).and_then(known).unwrap_or(from);
+        let end = log.bounds(queue).end;
+        let is_dropped = |properties: &str| {
+            stable.matches(properties) && !canary.is_some_and(|it| it.matches(properties))
+        };
+        let found = log.entries(queue, from..end.max(from)).find(|entry| {
+            !EntryLabel::from(entry.label).is_copy()
+                && stable.admits_tag_hash(entry.tag_hash)
+                && log.test(entry, &mut |content| is_dropped(content.properties))
+        });
+        let until = found.map_or(end, |entry| entry.offset);
+        self.0.lock().insert(queue.clone(), DropScan { canary: canary.cloned(), until });
+        found.is_some()
     }
 }

@@ -69,6 +69,10 @@ impl StoredGroup {
         self.queues.get(queue).is_some_and(|row| row.was_read_by_normal())
     }
 
+    pub fn has_ended_pauses(&self) -> bool {
+        self.header.release.as_ref().is_some_and(|release| release.pauses_ended)
+    }
+
     pub fn remembers(&self, client: &ClientId) -> bool {
         self.clients.contains_key(client)
     }

@@ -8,11 +8,13 @@ use graymq_commitlog::Entry;
 use super::callers::Callers;
 use super::claims::Claim;
 use super::context::{Context, Entries};
-use super::difference::{self, Difference, Filters};
 use super::lane_filter::OPEN_END;
 use super::locks::Locks;
-use super::members::{Member, Members};
+use super::members::{self, Member, Members};
+use super::release::PausedMember;
+use super::release::sides::{self, Pause};
 use super::routing::Routing;
+use crate::gray::{Difference, Filters};
 use crate::model::{Lane, QueueKey, QueueOffset, TopicName};
 
 /// Why a claim still stands, or that it no longer does.
@@ -65,6 +67,21 @@ impl<'a> View<'a> {
         lanes
     }
 
+    /// The members that a release has paused, each with the cause.
+    pub fn paused(self) -> impl Iterator<Item = (&'a Member, Pause)> {
+        let paused = self.members.all().filter(|member| member.lane.is_paused());
+        paused.filter_map(move |member| {
+            Some((member, sides::place(self.routing, member.into(), self.cx).err()?))
+        })
+    }
+
+    pub fn paused_members(self) -> impl Iterator<Item = PausedMember> {
+        self.paused().map(|(member, pause)| PausedMember {
+            client_id: member.client.clone(),
+            reason: pause.to_string(),
+        })
+    }
+
     /// The topics that a lane subscribes to, claims, or has offsets on.
     pub fn topics_of(self, lane: &'a Lane) -> BTreeSet<&'a TopicName> {
         let Routing { claims, offsets, .. } = self.routing;
@@ -84,7 +101,7 @@ impl<'a> View<'a> {
     /// What a lane subscribes to, or did when it last had members.
     pub fn filters_of(self, lane: &Lane) -> Filters {
         if let Some(table) = self.members.table(lane).filter(|table| !table.is_empty()) {
-            return Filters::of_table(table);
+            return members::filters_of(table);
         }
         let claims = &self.routing.claims;
         claims.topics().filter_map(|topic| Some((topic, claims.filter(lane, topic)?))).collect()
@@ -97,7 +114,7 @@ impl<'a> View<'a> {
         if normal.is_empty() || new.is_empty() {
             return Vec::new();
         }
-        difference::between(&normal, &new)
+        normal.differences(&new)
     }
 
     pub fn claim_state(self, lane: &Lane, topic: &TopicName, claim: &Claim) -> ClaimState {

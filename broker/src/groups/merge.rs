@@ -35,13 +35,13 @@ pub(super) fn advance(
                 spent += 1;
                 break;
             };
-            for entry in &messages {
+            for (copies, entry) in messages.iter().enumerate() {
                 if let Err(error) = log.append_copy(&merge.queue, entry, group.name()) {
-                    group.copied(&merge, entry.offset, cx);
+                    group.copied(&merge, copies, entry.offset, cx);
                     return Err(error);
                 }
             }
-            group.copied(&merge, read_until, cx);
+            group.copied(&merge, messages.len(), read_until, cx);
             spent += SCAN_COST + messages.len();
         }
     }
@@ -60,10 +60,10 @@ pub(super) fn resume(log: &dyn MessageLog, group: &mut Group, cx: &Context<'_>) 
                 messages.iter().position(|entry| !copied.contains(&entry.position))
             });
             match uncopied {
-                None => group.copied(&merge, read_until, cx),
+                None => group.copied(&merge, 0, read_until, cx),
                 Some(0) => break,
                 Some(index) => {
-                    group.copied(&merge, messages[index].offset, cx);
+                    group.copied(&merge, 0, messages[index].offset, cx);
                     break;
                 }
             }
@@ -71,7 +71,7 @@ pub(super) fn resume(log: &dyn MessageLog, group: &mut Group, cx: &Context<'_>) 
     }
 }
 
-/// The messages with the mark of `first`, from that one on, of which `group` has a copy.
+/// The messages from `first` on of which `group` has a copy.
 fn find_copied(
     log: &dyn MessageLog,
     first: &Entry,
@@ -79,9 +79,9 @@ fn find_copied(
     group: &GroupName,
     cx: &Context<'_>,
 ) -> HashSet<LogPosition> {
-    let label = EntryLabel::from(first.label).copied_for(group).into();
     let later = cx.log.entries(queue, first.offset..cx.log.bounds(queue).end);
-    let originals =
-        later.filter(|entry| entry.label == label).filter_map(|copy| log.original_of(&copy));
+    let originals = later
+        .filter(|entry| EntryLabel::from(entry.label).is_copy_for(group))
+        .filter_map(|copy| log.original_of(&copy));
     originals.filter(|&original| original >= first.position).collect()
 }

@@ -30,10 +30,9 @@ pub(crate) struct PolicyStore {
     version: Mutex<Option<u64>>,
 }
 
-/// `grayEnable=false` turns the switch off. Lanes that were live then hand their backlog over.
-fn limited_by(settings: &Settings, mut policy: Policy) -> Policy {
-    policy.switch(policy.is_switched_on() && settings.gray_enable);
-    policy
+/// `grayEnable=false` turns the switch off, and has no releases. Lanes that were live then hand their backlog over.
+fn limited_by(settings: &Settings, policy: Policy) -> Policy {
+    if settings.gray_enable { policy } else { policy.without_lanes() }
 }
 
 impl PolicyStore {

@@ -15,6 +15,8 @@ const GRAMMAR: Grammar = Grammar {
     allows: |c| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-'),
 };
 
+const PAUSED: &str = "(paused)";
+
 /// A lane: `normal`, `gray` or any other name.
 ///
 /// Clients belong to a lane and messages are marked with one. A message "marked normal" is an
@@ -31,6 +33,16 @@ impl Lane {
     pub fn gray() -> Lane {
         static GRAY: LazyLock<Lane> = LazyLock::new(|| Lane(Some("gray".into())));
         GRAY.clone()
+    }
+
+    /// Where a release keeps the members that it has paused. This lane has no subscriptions and no
+    /// offsets. Its name is not a valid one, so no client or message can ask for it.
+    pub fn paused() -> Lane {
+        Lane(Some(PAUSED.into()))
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.0.as_deref() == Some(PAUSED)
     }
 
     /// Reads a `grayFlag` value, which unlike a name may be empty.
@@ -111,5 +123,6 @@ mod tests {
         }
         assert!(Lane::from_gray_flag("two words").is_err());
         assert!("".parse::<Lane>().is_err());
+        assert!(Lane::paused().as_str().parse::<Lane>().is_err());
     }
 }

@@ -13,6 +13,8 @@ pub(crate) const TAGS: &str = "TAGS";
 pub(crate) const KEYS: &str = "KEYS";
 /// Messages with the same value are consumed in order. The gRPC SDKs call it the message group.
 pub(crate) const SHARDING_KEY: &str = "__SHARDINGKEY";
+/// The same from the Go client for remoting.
+pub(crate) const GO_SHARDING_KEY: &str = "SHARDING_KEY";
 /// The message id that applications see.
 pub(crate) const UNIQUE_KEY: &str = "UNIQ_KEY";
 /// Whether the sender waited for the message to be stored.

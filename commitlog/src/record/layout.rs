@@ -77,6 +77,14 @@ impl Layout {
     }
 }
 
+/// The properties and the body of a record that may be damaged.
+pub(crate) fn unverified_content(record: &[u8]) -> Option<(&str, &[u8])> {
+    // The properties are at the end. Loading that now overlaps its cache miss with the header's.
+    std::hint::black_box(record.last().copied());
+    let layout = Layout::of(record)?;
+    Some((layout.properties(record), &record[layout.body..layout.body_end]))
+}
+
 /// A field of a record whose layout has been checked.
 pub(super) fn checked_field<const N: usize>(record: &[u8], at: usize) -> [u8; N] {
     field(record, at).expect("the layout was checked")

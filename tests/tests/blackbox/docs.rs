@@ -55,8 +55,13 @@ fn the_go_and_java_examples_are_parts_of_real_tests() {
 }
 
 #[tokio::test]
-async fn gray_releases() {
-    run_page("docs/gray-releases.md").await;
+async fn lanes() {
+    run_page("docs/lanes.md").await;
+}
+
+#[tokio::test]
+async fn releases() {
+    run_page("docs/releases.md").await;
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! Releases as an operator runs them, and what the commands say on the way.
+//! Plain lanes as an operator runs them, and what the commands say on the way.
 
 use graymq_remoting::messages::{SendBackRequest, SendReply, SendRequest, batch};
 use graymq_remoting::{Request, RequestCode};
@@ -294,4 +294,33 @@ async fn a_kill_in_the_middle_of_a_merge_loses_nothing() {
     server.restart().await;
     let old = server.wire("normal").await.join("old", "G", &[("T", "*")]).await;
     old.expect("T", &sent.iter().map(String::as_str).collect::<Vec<_>>()).await;
+}
+
+#[tokio::test]
+async fn doctor_and_explain_name_a_message_that_a_rule_has_lost() {
+    let (server, old, _new) = release(&[], &[("T", "paid")], &[("T", "piad")]).await;
+    server.ctl(&["gray", "route", "T", "--percent", "100"]);
+    old.send("T", "for neither", &[("TAGS", "other")]).await;
+    old.send("T", "a tester's", &[("TAGS", "paid"), MARKED[0]]).await;
+    server.ctl(&["doctor", "G"]);
+
+    let sent = old.send("T", "real", &[("TAGS", "paid")]).await;
+    assert_contains(&server.refused(&["doctor", "G"]), "a rule gave the lane 1 message of topic T");
+    let id = sent.header::<SendReply>().unwrap().msg_id;
+    assert_contains(&server.ctl(&["explain", id, "--group", "G"]), "normal's would have taken it");
+}
+
+#[tokio::test]
+async fn a_promotion_warns_only_of_a_canary_that_fails() {
+    for fails in [false, true] {
+        let (server, old, new) = release(&[], &[("T", "*")], &[("T", "*")]).await;
+        let log_position = record_position(&old.send("T", "marked", &MARKED).await);
+        new.expect("T", &["marked"]).await;
+        if fails {
+            let request = SendBackRequest { log_position, group: "G", ..Default::default() };
+            new.ok(Request::of(request)).await;
+        }
+        let printed = server.ctl(&["gray", "promote", "G"]);
+        assert_eq!(printed.contains("warning: lane gray has failed 1 of 1"), fails, "{printed}");
+    }
 }

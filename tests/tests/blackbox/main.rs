@@ -30,6 +30,7 @@ mod metrics;
 #[cfg(unix)]
 mod pins;
 mod pop;
+mod releases;
 mod reset;
 mod restarts;
 #[cfg(unix)]

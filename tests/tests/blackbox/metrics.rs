@@ -9,7 +9,7 @@ use crate::support::{Server, assert_contains, eventually, graymq, record_positio
 const MARKED: [(&str, &str); 1] = [("grayFlag", "true")];
 
 /// The values of the series of `metric` that have all of `labels`, each written `name="value"`.
-fn series(server: &Server, metric: &str, labels: &[&str]) -> Vec<u64> {
+pub fn series(server: &Server, metric: &str, labels: &[&str]) -> Vec<u64> {
     let (status, text) = server.http("GET", "/metrics", &[], "");
     assert_eq!(status, 200, "{text}");
     let lines = text.lines().filter(|line| line.starts_with(&format!("{metric}{{")));

@@ -2,7 +2,7 @@
 
 use crate::admin::{Error, Kind, Partial, Result};
 
-pub(in crate::admin) struct Answers<T> {
+pub(crate) struct Answers<T> {
     /// The successful answers with their brokers, in the order in which those were asked.
     pub found: Vec<(String, T)>,
     /// The first "not found". It is reported only if no broker has found anything, because a topic

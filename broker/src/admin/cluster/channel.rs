@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use crate::admin::{Error, Kind, Result, Task};
 
 /// A task that a name server can send to a broker.
-pub(in crate::admin) trait AdminCommand:
+pub(crate) trait AdminCommand:
     Task<Output: Serialize + DeserializeOwned> + Serialize + DeserializeOwned
 {
     /// Its name on the wire.

@@ -108,6 +108,11 @@ impl Cluster {
         self.channels.ask_each(commands).await
     }
 
+    /// The latest policy that this name server has seen.
+    pub(super) fn known_policy(&self) -> Arc<VersionedPolicy> {
+        self.flags.latest()
+    }
+
     /// The latest policy that the flag store or any broker has.
     pub(super) async fn policy(&self) -> Arc<VersionedPolicy> {
         self.policy.current().await

@@ -139,7 +139,7 @@ fn run(mut open: OpenRequest, pop: Pop, pass: Pass) -> Result<Polled<PopBatch>, 
 /// A message that can no longer be read is left out, and its lease simply expires.
 fn read(
     stored: &Messages,
-    TakenMessages { queue, messages }: TakenMessages,
+    TakenMessages { queue, messages, .. }: TakenMessages,
 ) -> Option<PoppedQueue> {
     let readable =
         messages.into_iter().filter_map(|(entry, lease)| Some((stored.read(&entry)?, lease)));

@@ -19,6 +19,7 @@ use tokio::sync::oneshot;
 use crate::clock::Clock;
 use crate::config::FlushDiskType;
 use crate::error::Error;
+use crate::group::Content;
 use crate::groups::Unconfirmed;
 use crate::live_settings::LiveSettings;
 use crate::model::{Lane, LogPosition, QueueOffset, Timestamp};
@@ -83,7 +84,8 @@ impl Messages {
         self.count(requests, &appended);
         for (request, placed) in requests.iter().zip(&appended) {
             let waiters = &request.topic.queue(request.queue).waiters;
-            waiters.wake_for(&placed.entry, &request.message.properties);
+            let Message { properties, body, .. } = &request.message;
+            waiters.wake_for(&placed.entry, Content { properties, body });
         }
         Ok(appended)
     }
@@ -171,6 +173,11 @@ impl Messages {
     /// The record of a queue entry, unless it has expired or is damaged.
     pub fn read(&self, entry: &Entry) -> Option<Record> {
         readable(self.log.read(entry))
+    }
+
+    /// Whether `test` holds for a message. This is quicker than a read, which checks the record.
+    pub fn test(&self, entry: &Entry, test: impl FnOnce(Content<'_>) -> bool) -> bool {
+        self.log.glance(entry, |properties, body| test(Content { properties, body })) == Some(true)
     }
 
     pub fn read_at(&self, position: LogPosition) -> Result<Record, Error> {

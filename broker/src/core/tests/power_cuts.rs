@@ -9,7 +9,7 @@ use graymq_commitlog::Placed;
 use graymq_commitlog::simulation::do_background_work;
 
 use super::machine::{Client, DiskState, GROUP, Kind, Machine, QUEUES};
-use crate::admin::release;
+use crate::admin::promotion;
 use crate::config::FlushDiskType;
 use crate::core::Decision;
 use crate::model::{Lane, LogPosition};
@@ -54,7 +54,7 @@ fn lane(marked: bool) -> Lane {
 
 /// Ends the gray lane, if the group has one, and merges its backlog.
 fn roll_back(machine: &Machine) {
-    _ = release::rollback(&machine.broker, &GROUP.parse().unwrap(), &Lane::gray());
+    _ = promotion::rollback(&machine.broker, &GROUP.parse().unwrap(), &Lane::gray());
     machine.advance(0);
 }
 

@@ -12,6 +12,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderName, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use graymq_remoting::signature::Credentials;
 use subtle::ConstantTimeEq;
 
@@ -34,10 +35,18 @@ impl Token {
     }
 
     fn is_presented_by(&self, authorization: &str) -> bool {
-        authorization.split_once(' ').is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case("Bearer")
-                && bool::from(token.trim().as_bytes().ct_eq(self.0.as_bytes()))
-        })
+        let is_token = |text: &[u8]| bool::from(text.ct_eq(self.0.as_bytes()));
+        match authorization.split_once(' ') {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case("Bearer") => {
+                is_token(token.trim().as_bytes())
+            }
+            // A webhook that can set no header can have the token as the password in its URL.
+            Some((scheme, login)) if scheme.eq_ignore_ascii_case("Basic") => {
+                let login = BASE64_STANDARD.decode(login.trim()).unwrap_or_default();
+                login.splitn(2, |&byte| byte == b':').nth(1).is_some_and(is_token)
+            }
+            _ => false,
+        }
     }
 }
 

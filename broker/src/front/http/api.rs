@@ -11,9 +11,10 @@ pub(crate) use crate::admin::groups::{Explanations, Findings, Groups};
 pub(crate) use crate::admin::messages::{
     DEFAULT_PAGE_MESSAGES, Message, MessageQuery, Messages, NewMessage,
 };
-pub(crate) use crate::admin::release::Abandoned;
+pub(crate) use crate::admin::promotion::Abandoned;
+pub(crate) use crate::admin::releases::{ReleaseChange, ReleaseReport, ReleaseReports};
 pub(crate) use crate::admin::topics::{Topic, TopicChange, Topics};
-use crate::gray::{ClientPattern, Flag};
+use crate::gray::{ClientPattern, Flag, Weight};
 use crate::group::Goal;
 use crate::model::{ClientId, GroupName, Lane, TopicName};
 
@@ -33,6 +34,37 @@ pub(crate) struct Promote {
     pub client: Option<ClientId>,
     pub timeout_seconds: Option<u64>,
     pub force: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct StartRelease {
+    pub lane: Option<Lane>,
+    pub weight: Option<Weight>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SetWeight {
+    pub weight: Weight,
+}
+
+/// How good a canary must be. What is absent has its default.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Limits {
+    pub max_failure_rate: Option<f64>,
+    pub max_lag_seconds: Option<f64>,
+    pub min_messages: Option<u64>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct FinishRelease {
+    pub force: bool,
+    pub max_failure_rate: Option<f64>,
+    pub max_lag_seconds: Option<f64>,
+    pub min_messages: Option<u64>,
 }
 
 /// What operators have decided. Every change to it is answered with the whole of it.

@@ -3,6 +3,8 @@
 //! serde's own messages name Rust types and repeat the wrong value, which may be a password. Its
 //! errors have no structure, so they are told apart by their text.
 
+use std::collections::BTreeMap;
+
 use axum::http::StatusCode;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_path_to_error::{Path, Segment};
@@ -43,10 +45,31 @@ pub(super) fn body<T: DeserializeOwned>(json: &[u8]) -> Result<T, Problem> {
 }
 
 pub(super) fn query<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {
+    form("query", "parameter", query)
+}
+
+/// Reads the part of a body that is named `whole`, and in which numbers are written as text.
+pub(super) fn text_fields<T: DeserializeOwned>(
+    whole: &'static str,
+    fields: &BTreeMap<String, String>,
+) -> Result<T, Problem> {
+    let trimmed = fields.iter().map(|(name, value)| (name, value.trim()));
+    form(
+        whole,
+        "field",
+        &form_urlencoded::Serializer::new(String::new()).extend_pairs(trimmed).finish(),
+    )
+}
+
+fn form<T: DeserializeOwned>(
+    whole: &'static str,
+    part: &'static str,
+    query: &str,
+) -> Result<T, Problem> {
     let pairs = form_urlencoded::parse(query.as_bytes());
     serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs)).map_err(
         |failure| {
-            let place = Place { whole: "query", part: "parameter", path: failure.path() };
+            let place = Place { whole, part, path: failure.path() };
             Problem::new(StatusCode::BAD_REQUEST, place.reword(&failure.inner().to_string()))
         },
     )
@@ -63,7 +86,7 @@ fn not_json(error: &serde_json::Error) -> Problem {
 
 /// Where a mistake is.
 struct Place<'a> {
-    /// "body" or "query".
+    /// Such as "body" or "query".
     whole: &'static str,
     /// "field" or "parameter".
     part: &'static str,

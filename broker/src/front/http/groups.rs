@@ -1,4 +1,4 @@
-//! How groups stand, and the two ends of a release.
+//! How groups stand, and the two ends of a plain lane.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use super::problem::Outcome;
 use super::{State, api};
 use crate::admin::Partial;
 use crate::admin::groups::{Diagnose, DiagnoseGroup, Explain, ListGroups, ShowGroup};
-use crate::admin::release::{
+use crate::admin::promotion::{
     AbandonTopic, PlanRollback, Promote, PromoteOptions, PromotionReport, Rollback,
 };
 use crate::group::{GroupStatus, RollbackReport};

@@ -13,6 +13,7 @@ mod messages;
 mod metrics;
 mod policy;
 mod problem;
+mod releases;
 mod silence;
 mod topics;
 mod traffic;
@@ -64,6 +65,14 @@ impl HttpFront {
                 "/groups/{group}/lanes/{lane}/strict",
                 put(policy::put_strict).delete(policy::delete_strict),
             )
+            .route("/releases", get(releases::list))
+            .route("/groups/{group}/release", get(releases::show))
+            .route("/groups/{group}/release/start", post(releases::start))
+            .route("/groups/{group}/release/weight", post(releases::set_weight))
+            .route("/groups/{group}/release/check", get(releases::check).post(releases::webhook))
+            .route("/groups/{group}/release/abort", post(releases::abort))
+            .route("/groups/{group}/release/finish", post(releases::finish))
+            .route("/groups/{group}/release/clear", post(releases::clear))
             .route("/traffic", get(traffic::show))
             .route("/doctor", get(groups::doctor))
             .route("/groups/{group}/doctor", get(groups::doctor_of_group))

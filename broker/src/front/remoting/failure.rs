@@ -86,7 +86,9 @@ impl From<Error> for Failure {
             Error::Group(
                 GroupError::StaleSubscription
                 | GroupError::MustAskForOffset
-                | GroupError::ChangingLane,
+                | GroupError::ChangingLane
+                | GroupError::Paused
+                | GroupError::FilterIsFixed { .. },
             ) => ResponseCode::SUBSCRIPTION_NOT_LATEST,
             Error::Group(GroupError::CannotSave) => ResponseCode::SERVICE_NOT_AVAILABLE,
             Error::Group(_) | Error::Policy(_) => ResponseCode::INVALID_PARAMETER,

@@ -5,9 +5,11 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::group::difference::{self, Filters};
+use super::rule_losses;
+use crate::gray::{Filters, ReleaseState};
 use crate::group::error::list;
 use crate::group::members::{ConsumeType, Member};
+use crate::group::release::sides::Pause;
 use crate::group::view::{ClaimState, View};
 use crate::model::{ClientId, GroupName, Lane, TopicName};
 
@@ -29,7 +31,7 @@ pub(crate) struct Finding {
     pub group: GroupName,
     pub lane: Lane,
     pub clients: Vec<ClientId>,
-    /// The topic of a stranded backlog.
+    /// The topic, if the finding is about this broker's messages.
     pub topic: Option<TopicName>,
     pub problem: String,
     pub advice: String,
@@ -42,19 +44,23 @@ struct NoReader {
 }
 
 pub(in crate::group) fn diagnose(view: View<'_>) -> Vec<Finding> {
-    let mut findings = Vec::new();
+    let mut findings = paused_members(view);
     for lane in lanes(view) {
         findings.extend(member_findings(view, lane));
         if !view.is_broadcasting() {
             let topics = view.topics_of(lane).into_iter();
             findings.extend(topics.filter_map(|topic| stranded_backlog(view, lane, topic)));
+            let claimed = view.routing.claims.of_lane(lane);
+            findings.extend(claimed.filter_map(|(topic, _)| lost_by_rule(view, lane, topic)));
         }
     }
     findings
 }
 
 pub(in crate::group) fn has_problem_to_watch(view: View<'_>) -> bool {
-    if lanes(view).any(|lane| !member_findings(view, lane).is_empty()) {
+    if view.paused().next().is_some()
+        || lanes(view).any(|lane| !member_findings(view, lane).is_empty())
+    {
         return true;
     }
     if view.is_broadcasting() {
@@ -62,8 +68,10 @@ pub(in crate::group) fn has_problem_to_watch(view: View<'_>) -> bool {
     }
     let mut claims = view.routing.claims.iter();
     let mut topics = view.routing.offsets.topics().into_iter();
-    claims.any(|(topic, lane, claim)| view.claim_state(lane, topic, claim) != ClaimState::InUse)
-        || topics.any(|topic| normal_has_no_reader(view, topic).is_some())
+    claims.any(|(topic, lane, claim)| {
+        view.claim_state(lane, topic, claim) != ClaimState::InUse
+            || rule_losses::are_possible(view, lane, topic)
+    }) || topics.any(|topic| normal_has_no_reader(view, topic).is_some())
 }
 
 fn lanes(view: View<'_>) -> impl Iterator<Item = &Lane> {
@@ -88,6 +96,49 @@ fn finding(
     }
 }
 
+/// One finding for each member that a release has paused.
+fn paused_members(view: View<'_>) -> Vec<Finding> {
+    let group = &view.routing.group;
+    let release = view.cx.policy.releases().in_force(group);
+    let lane = release.filter(|it| it.state != ReleaseState::Finished).map(|it| &it.lane);
+    let describe = |(member, pause): (&Member, Pause)| {
+        let problem =
+            format!("member {} is paused and gets no messages, as {pause}", member.client);
+        let (kind, lane) = (FindingKind::InconsistentSubscription, lane.unwrap_or(&Lane::NORMAL));
+        let clients = vec![member.client.clone()];
+        Finding { clients, ..finding(view, kind, lane, problem, &pause.advice(group)) }
+    };
+    view.paused().map(describe).collect()
+}
+
+fn lost_by_rule(view: View<'_>, lane: &Lane, topic: &TopicName) -> Option<Finding> {
+    let amount = amount(rule_losses::find(view, lane, topic).take(COUNT_LIMIT).count())?;
+    let filter = |lane| view.routing.filter_of(view.members, lane, topic).to_string();
+    let problem = format!(
+        "a rule gave the lane {amount} of topic {topic} that its filter {:?} skips and normal's filter {:?} takes, so nobody consumes them",
+        filter(lane),
+        filter(&Lane::NORMAL),
+    );
+    let advice = format!(
+        "correct the filter, or remove the rule with `graymq gray route {topic} --lane {lane} --off`; `graymq release start {}` gives a canary real traffic without this risk",
+        view.routing.group,
+    );
+    Some(Finding {
+        topic: Some(topic.clone()),
+        ..finding(view, FindingKind::InconsistentSubscription, lane, problem, &advice)
+    })
+}
+
+/// A count of messages in words, unless it is 0.
+fn amount(count: usize) -> Option<String> {
+    match count {
+        0 => None,
+        1 => Some("1 message".to_owned()),
+        COUNT_LIMIT => Some(format!("at least {COUNT_LIMIT} messages")),
+        count => Some(format!("{count} messages")),
+    }
+}
+
 /// What is wrong with the members of a lane. None of this needs a scan.
 fn member_findings(view: View<'_>, lane: &Lane) -> Vec<Finding> {
     let mut findings = inconsistent_subscriptions(view, lane);
@@ -103,7 +154,7 @@ fn member_findings(view: View<'_>, lane: &Lane) -> Vec<Finding> {
 fn inconsistent_subscriptions(view: View<'_>, lane: &Lane) -> Vec<Finding> {
     let mut sets: Vec<(Filters, Vec<ClientId>)> = Vec::new();
     for member in view.members.of_lane(lane) {
-        let filters = Filters::of_member(member);
+        let filters = member.consumer.filters();
         match sets.iter_mut().find(|(known, _)| *known == filters) {
             Some((_, clients)) => clients.push(member.client.clone()),
             // A consumer that picks its own queues names no topic, and brings its own filter.
@@ -117,7 +168,7 @@ fn inconsistent_subscriptions(view: View<'_>, lane: &Lane) -> Vec<Finding> {
             "members overwrite each other's subscriptions, so messages are dropped or pile up: compared with {}, {} {}",
             list(first),
             list(clients),
-            list(&difference::between(first_filters, filters)),
+            list(&first_filters.differences(filters)),
         );
         let advice = "give every member of a lane the same subscriptions; to try new ones, start that build in a lane of its own";
         Finding {
@@ -202,12 +253,7 @@ fn stranded_backlog(view: View<'_>, lane: &Lane, topic: &TopicName) -> Option<Fi
     } else {
         lane_has_no_reader(view, lane, topic)?
     };
-    let amount = match view.unconsumed_in_topic(lane, topic).take(COUNT_LIMIT).count() {
-        0 => return None,
-        1 => "1 message".to_owned(),
-        COUNT_LIMIT => format!("at least {COUNT_LIMIT} messages"),
-        lag => format!("{lag} messages"),
-    };
+    let amount = amount(view.unconsumed_in_topic(lane, topic).take(COUNT_LIMIT).count())?;
     let problem = format!("nobody will consume {amount} of topic {topic}: {cause}");
     Some(Finding {
         topic: Some(topic.clone()),
@@ -222,7 +268,10 @@ fn normal_has_no_reader(view: View<'_>, topic: &TopicName) -> Option<NoReader> {
     let may_read = |member: &Member| {
         member.consumer.consume_type == ConsumeType::Pull || member.filter(topic).is_some()
     };
-    if !was_read || view.members.is_empty() || view.members.of_lane(&Lane::NORMAL).any(may_read) {
+    if !was_read
+        || view.members.all().all(|member| member.lane.is_paused())
+        || view.members.of_lane(&Lane::NORMAL).any(may_read)
+    {
         None
     } else if view.members.has_members(&Lane::NORMAL) {
         Some(NoReader {
@@ -233,10 +282,14 @@ fn normal_has_no_reader(view: View<'_>, topic: &TopicName) -> Option<NoReader> {
             ),
         })
     } else {
-        Some(NoReader {
-            cause: "only canaries are running",
-            advice: "start a normal member, or promote the canaries".to_owned(),
-        })
+        let advice = match view.routing.header.open_release() {
+            Some(_) => format!(
+                "start a stable member, or run `graymq release finish {}`",
+                view.routing.group
+            ),
+            None => "start a normal member, or promote the canaries".to_owned(),
+        };
+        Some(NoReader { cause: "only canaries are running", advice })
     }
 }
 
@@ -259,6 +312,8 @@ fn lane_has_no_reader(view: View<'_>, lane: &Lane, topic: &TopicName) -> Option<
         format!(
             "start a member of the lane, or run `graymq gray strict {group} --lane {lane} --off`"
         )
+    } else if view.cx.policy.check_is_plain(group, lane).is_err() {
+        format!("start a member of the canary, or run `graymq release abort {group}`")
     } else {
         format!(
             "start a member of the lane, or hand the messages to normal with `graymq gray rollback {group} --lane {lane}`"

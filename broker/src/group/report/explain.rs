@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::filter::Filter;
 use crate::group::lane_filter::{FilterDecision, OPEN_END};
+use crate::group::release::Choice;
 use crate::group::view::View;
 use crate::model::{Lane, QueueKey, QueueOffset};
 
@@ -31,6 +32,10 @@ pub(crate) enum Reason {
     OthersCopy,
     /// The group broadcasts, and the lane has, or lately had, a member.
     Broadcast,
+    /// The group had a release when it was stored.
+    Release {
+        cause: Choice,
+    },
 }
 
 impl fmt::Display for Reason {
@@ -55,6 +60,7 @@ impl fmt::Display for Reason {
             }
             Reason::OthersCopy => write!(f, "it is a copy that only another group sees"),
             Reason::Broadcast => write!(f, "the group broadcasts, and its lane is present"),
+            Reason::Release { cause } => cause.fmt(f),
         }
     }
 }
@@ -70,6 +76,9 @@ pub(crate) struct DeliveryReport {
     pub passes_filter: Option<bool>,
     /// Whether the lane's offset has passed the message.
     pub committed: bool,
+    /// The lane's filter skips it, and normal's would have taken it.
+    #[serde(default)]
+    pub normal_would_take: bool,
 }
 
 pub(in crate::group) fn explain(
@@ -79,64 +88,79 @@ pub(in crate::group) fn explain(
     mark: &Lane,
     copy: Option<&Entry>,
 ) -> DeliveryReport {
-    let reason = reason(view, queue, entry, mark, copy);
-    let lane = match reason {
-        Reason::OthersCopy => {
-            return DeliveryReport {
-                lane: None,
-                reason,
-                filter: None,
-                passes_filter: None,
-                committed: false,
-            };
-        }
-        Reason::InRange { .. } | Reason::Broadcast => mark.clone(),
-        Reason::Unmarked | Reason::NoClaim | Reason::Copied { .. } | Reason::IsCopy => Lane::NORMAL,
-    };
-    let lane_has_ended = matches!(reason, Reason::InRange { end: Some(_), .. });
+    let View { routing, members, cx, .. } = view;
+    let Placement { lane, reason, lane_has_ended } = place(view, queue, entry, mark, copy);
     let offset = match reason {
         Reason::Copied { copy_offset } => copy_offset,
         _ => entry.offset,
     };
-    let cursor = view.routing.offsets.cursor(&lane, queue);
-    let subscribes = !lane_has_ended && view.topics_of(&lane).contains(&queue.topic);
-    let filter = subscribes.then(|| view.routing.filter_of(view.members, &lane, &queue.topic));
+    let cursor = lane.as_ref().and_then(|lane| routing.offsets.cursor(lane, queue));
+    let topic = &queue.topic;
+    let reader =
+        lane.as_ref().filter(|lane| !lane_has_ended && view.topics_of(lane).contains(topic));
+    let filter = reader.map(|lane| routing.filter_of(members, lane, topic));
+    let passes_filter = filter.as_ref().map(|filter| cx.log.matches(entry, filter));
+    let normal_filter = routing.claims.filter(&Lane::NORMAL, topic);
     DeliveryReport {
-        passes_filter: filter.as_ref().map(|filter| view.cx.log.matches(entry, filter)),
+        normal_would_take: passes_filter == Some(false)
+            && normal_filter.is_some_and(|filter| cx.log.matches(entry, filter)),
+        passes_filter,
         filter: filter.map(|filter| filter.to_string()),
         committed: lane_has_ended || cursor.is_some_and(|cursor| cursor.has_finished(offset)),
-        lane: Some(lane),
+        lane,
         reason,
     }
 }
 
-fn reason(
+struct Placement {
+    lane: Option<Lane>,
+    reason: Reason,
+    lane_has_ended: bool,
+}
+
+fn place(
     view: View<'_>,
     queue: &QueueKey,
     entry: &Entry,
     mark: &Lane,
     copy: Option<&Entry>,
-) -> Reason {
+) -> Placement {
     let View { routing, cx, .. } = view;
+    let to = |lane: Option<&Lane>, reason| Placement {
+        lane: lane.cloned(),
+        reason,
+        lane_has_ended: false,
+    };
     let normal = routing.lane_filter(&Lane::NORMAL, queue, entry.offset, Filter::default(), cx);
-    match normal.map(|normal| normal.decide(entry)) {
-        Some(FilterDecision::Unmarked) => return Reason::Unmarked,
-        Some(FilterDecision::Uncovered) => return Reason::NoClaim,
-        Some(FilterDecision::OwnCopy) => return Reason::IsCopy,
-        Some(FilterDecision::OthersCopy) => return Reason::OthersCopy,
+    match normal.and_then(|normal| normal.decide(entry, None)) {
+        Some(FilterDecision::OwnCopy) => return to(Some(&Lane::NORMAL), Reason::IsCopy),
+        Some(FilterDecision::OthersCopy) => return to(None, Reason::OthersCopy),
+        Some(FilterDecision::OtherLanes) if view.is_broadcasting() => {
+            return to(Some(mark), Reason::Broadcast);
+        }
         _ => {}
     }
-    if let Some(copy) = copy {
-        return Reason::Copied { copy_offset: copy.offset };
-    }
-    let range = routing.offsets.get(queue).and_then(|row| {
-        row.ranges().find(|(lane, offsets)| *lane == mark && offsets.contains(&entry.offset))
-    });
-    match range {
-        Some((_, offsets)) if !view.is_broadcasting() => {
-            let end = (offsets.end != OPEN_END).then_some(offsets.end);
-            Reason::InRange { start: offsets.start, end }
+    match (routing.range_with(queue, entry, cx).filter(|_| !view.is_broadcasting()), copy) {
+        (Some(_), Some(copy)) => {
+            to(Some(&Lane::NORMAL), Reason::Copied { copy_offset: copy.offset })
         }
-        _ => Reason::Broadcast,
+        (Some((lane, range)), None) => {
+            let end = (range.offsets.end != OPEN_END).then_some(range.offsets.end);
+            let reason = match range.choice(entry, cx.log) {
+                Some(cause) => Reason::Release { cause },
+                None => Reason::InRange { start: range.offsets.start, end },
+            };
+            Placement { lane_has_ended: end.is_some(), ..to(Some(lane), reason) }
+        }
+        (None, _) => {
+            let rows = routing.offsets.get(queue).into_iter();
+            let mut ranges = rows.flat_map(|row| row.ranges_from(entry.offset));
+            let reason = match ranges.find_map(|(_, range)| range.choice(entry, cx.log)) {
+                Some(cause) => Reason::Release { cause },
+                None if mark.is_normal() => Reason::Unmarked,
+                None => Reason::NoClaim,
+            };
+            to(Some(&Lane::NORMAL), reason)
+        }
     }
 }

@@ -21,14 +21,19 @@ pub(in crate::group) fn lags(view: View<'_>, before: LogPosition) -> Vec<Lag> {
     if !view.is_broadcasting() {
         for lane in view.all_lanes() {
             lags.extend(
-                view.topics_of(lane).into_iter().map(|topic| lag(view, lane, topic, before)),
+                view.topics_of(lane).into_iter().map(|topic| lag_on(view, lane, topic, before)),
             );
         }
     }
     lags
 }
 
-fn lag(view: View<'_>, lane: &Lane, topic: &TopicName, before: LogPosition) -> Lag {
+pub(in crate::group) fn lag_on(
+    view: View<'_>,
+    lane: &Lane,
+    topic: &TopicName,
+    before: LogPosition,
+) -> Lag {
     let mut lag =
         Lag { lane: lane.clone(), topic: topic.clone(), lag: 0, in_flight: 0, oldest: None };
     for queue in view.cx.queues(topic) {

@@ -7,6 +7,7 @@ mod doctor;
 mod explain;
 mod goal;
 mod lag;
+mod rule_losses;
 mod status;
 
 pub(crate) use doctor::{Finding, FindingKind};
@@ -18,7 +19,7 @@ pub(super) use explain::explain;
 pub use goal::Goal;
 pub(super) use goal::distance_from;
 pub(crate) use lag::Lag;
-pub(super) use lag::{has_backlog, lags, offset_for_tools};
+pub(super) use lag::{has_backlog, lag_on, lags, offset_for_tools};
 #[cfg(test)]
 pub(crate) use status::Wait;
 pub(super) use status::status;

@@ -6,10 +6,11 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::group::difference::Difference;
+use crate::gray::Difference;
 use crate::group::lane_filter::OPEN_END;
 use crate::group::members::{ConsumeType, Member, Protocol};
 use crate::group::offsets::Gate;
+use crate::group::release::PausedMember;
 use crate::group::view::{ClaimState, View};
 use crate::model::{ClientId, GroupName, Lane, QueueId, QueueKey, QueueOffset, TopicName};
 
@@ -20,6 +21,9 @@ pub(crate) struct GroupStatus {
     pub broadcasting: bool,
     /// Normal first.
     pub lanes: Vec<LaneStatus>,
+    /// The members that a release keeps out of all lanes.
+    #[serde(default)]
+    pub paused: Vec<PausedMember>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,6 +129,7 @@ pub(in crate::group) fn status(view: View<'_>) -> GroupStatus {
         group: view.routing.group.clone(),
         broadcasting: view.is_broadcasting(),
         lanes: view.all_lanes().into_iter().map(|lane| lane_status(view, lane)).collect(),
+        paused: view.paused_members().collect(),
     }
 }
 

@@ -33,6 +33,8 @@ pub enum Fact {
         offset: QueueOffset,
         message: Message,
         claimed: bool,
+        /// The same for lane gray, whatever the message's mark.
+        canary_claimed: bool,
     },
     /// A pull was answered. The client is in `lane`, and got its offset while in `offset_of`.
     Served {
@@ -73,6 +75,20 @@ pub enum Fact {
         filter: Option<Filter>,
         normal_filters: Vec<Filter>,
     },
+    /// Every broker has a new release. These are the tags of the two builds.
+    ReleaseStarted {
+        stable: &'static str,
+        canary: &'static str,
+    },
+    /// The first broker is about to be told.
+    ReleaseAborted,
+    ReleaseFinished,
+    ToldOfAbort {
+        broker: usize,
+    },
+    /// After a finish, a broker lets the old build consume, since the new one has gone.
+    PausesEnded,
+    DeadLetter(MessageId),
     /// Every queue is about to be reset to its start, so all that is stored must arrive again.
     Replay,
     Reset {
@@ -184,6 +200,12 @@ impl fmt::Display for Fact {
             Fact::Consumed { client, id } => write!(f, "{client} consumes m{id}"),
             Fact::Copied { place, id, .. } => write!(f, "m{id} is copied in {place}"),
             Fact::Lapsed { broker, lane, .. } => write!(f, "{lane}'s claim lapses on b{broker}"),
+            Fact::ReleaseStarted { canary, .. } => write!(f, "a release of {canary} has started"),
+            Fact::ReleaseAborted => write!(f, "the release is aborted"),
+            Fact::ReleaseFinished => write!(f, "the release is finished"),
+            Fact::ToldOfAbort { broker } => write!(f, "b{broker} has the abort"),
+            Fact::PausesEnded => write!(f, "the old build may consume again"),
+            Fact::DeadLetter(id) => write!(f, "m{id} is a dead letter"),
             Fact::Replay => write!(f, "everything is to be replayed"),
             Fact::Reset { place, offset } => write!(f, "{place} is reset to {offset}"),
             Fact::Expired { place, below } => write!(f, "{place} expires below {below}"),

@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use graymq_commitlog::{Entry, tag_hash};
 use parking_lot::Mutex;
 
+use super::world::ORDERS;
 use crate::error::Error;
-use crate::filter::Filter;
-use crate::group::{Entries, EntryLabel, Lease, Log};
+use crate::group::{Content, Entries, EntryLabel, Lease, Log};
 use crate::groups::MessageLog;
 use crate::model::{GroupName, Lane, LogPosition, QueueKey, QueueOffset, TopicName};
 
@@ -24,8 +24,22 @@ pub struct Message {
     pub mark: Lane,
     pub tag: &'static str,
     pub is_copy: bool,
-    /// It has come back after a pop that nobody acknowledged.
+    /// It has come back after a failure, or after a pop that nobody acknowledged.
     pub is_retry: bool,
+}
+
+impl Message {
+    /// Some messages have none.
+    pub fn sharding_key(&self) -> Option<usize> {
+        Some(self.id % 7).filter(|&key| key > 1)
+    }
+
+    pub fn properties(&self) -> String {
+        let mut text = format!("TAGS\x01{}\x02UNIQ_KEY\x01{}", self.tag, self.id);
+        text.extend(self.sharding_key().map(|key| format!("\x02__SHARDINGKEY\x01{key}")));
+        text.extend(self.is_retry.then(|| format!("\x02RETRY_TOPIC\x01{ORDERS}")));
+        text
+    }
 }
 
 /// A copy or a retry that the groups have appended.
@@ -249,7 +263,7 @@ impl Log for &FakeLog {
         }))
     }
 
-    fn matches(&self, entry: &Entry, filter: &Filter) -> bool {
-        filter.matches(&format!("TAGS\x01{}", self.read(entry).tag))
+    fn test(&self, entry: &Entry, test: &mut dyn FnMut(Content<'_>) -> bool) -> bool {
+        test(Content { properties: &self.read(entry).properties(), body: b"" })
     }
 }

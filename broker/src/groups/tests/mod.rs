@@ -9,7 +9,7 @@
 //! | `client` | consumers that behave as Apache's Java and Go libraries do; in every fourth seed they pop |
 //! | `world` | brokers, clients and the clock, and what can happen to them |
 //! | `journal` | what did happen, which is also the trace of a failure |
-//! | `workload` | a random release, drawn from a seed |
+//! | `workload` | a random run with plain lanes or with releases, drawn from a seed |
 //! | `promises` | the checks, which see only the journal |
 //! | `cases` | releases written by hand, each of which exposes one mistake |
 //!
@@ -31,6 +31,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
+use self::world::World;
+
 const SEEDS_VARIABLE: &str = "GRAYMQ_SIM_SEEDS";
 const DEFAULT_SEEDS: Range<u64> = 0..2000;
 
@@ -47,17 +49,26 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn the_same_seed_gives_the_same_run() {
-    for seed in 0..16 {
-        let trace = || workload::run(seed).journal.trace();
+    for (seed, run) in (0..16).zip([workload::lanes::run, workload::releases::run].iter().cycle()) {
+        let trace = || run(seed).journal.trace();
         assert!(trace() == trace(), "seed {seed} gives two different runs");
     }
 }
 
 #[test]
-fn random_releases_keep_every_promise() {
+fn plain_lanes_keep_every_promise() {
+    check_all_seeds(workload::lanes::run);
+}
+
+#[test]
+fn releases_keep_every_promise() {
+    check_all_seeds(workload::releases::run);
+}
+
+fn check_all_seeds(run: fn(u64) -> World) {
     let seeds = seeds();
     assert!(!seeds.is_empty(), "{SEEDS_VARIABLE} names no seed");
-    let passes = |seed| panic::catch_unwind(|| workload::run(seed).verdict().is_ok());
+    let passes = |seed| panic::catch_unwind(|| run(seed).verdict().is_ok());
     let next = AtomicU64::new(seeds.start);
     let failed = OnceLock::new();
     let search = || {
@@ -76,7 +87,7 @@ fn random_releases_keep_every_promise() {
     });
     if let Some(&seed) = failed.get() {
         println!("seed {seed} fails; rerun it with {SEEDS_VARIABLE}={seed}");
-        workload::run(seed).check();
+        run(seed).check();
         panic!("seed {seed} failed once and then passed, so the simulation is not deterministic");
     }
 }

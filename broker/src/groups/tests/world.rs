@@ -10,9 +10,9 @@ use super::client::{Client, Profile};
 use super::journal::{Fact, Journal, Place, Second};
 use super::log::MessageId;
 use super::promises;
-use crate::gray::Flag;
+use crate::gray::{Flag, Opening, ReleaseCommand};
 use crate::group::{GroupError, Log, Promotion};
-use crate::model::{ClientId, Lane, QueueKey, QueueOffset, TopicName};
+use crate::model::{ClientId, Lane, QueueKey, QueueOffset, Timestamp, TopicName};
 
 /// The topic that every world starts with.
 pub const ORDERS: &str = "Orders";
@@ -41,6 +41,8 @@ pub enum Operation {
     Rollback(Lane),
     Strict(Lane, bool),
     Switch(bool),
+    StartRelease(Opening),
+    ChangeRelease(ReleaseCommand),
 }
 
 pub struct World {
@@ -167,6 +169,13 @@ impl World {
         self.catch_up();
     }
 
+    /// Lets time pass until every broker has been told of every operation.
+    pub fn finish_operations(&mut self) {
+        while !self.delayed.is_empty() {
+            self.run(1);
+        }
+    }
+
     fn catch_up(&mut self) {
         let now = self.journal.now();
         while let Some((_, operation)) = self.delayed.pop_front_if(|(due, _)| *due <= now) {
@@ -187,12 +196,10 @@ impl World {
             Operation::Strict(lane, strict) => broker.change_policy(|policy| {
                 policy.set_strict(&group_name(), &lane, strict).unwrap();
             }),
-            Operation::Switch(on) => broker.change_policy(|policy| policy.switch(on)),
+            Operation::Switch(on) => broker.change_policy(|policy| policy.switch(on, Timestamp(0))),
             Operation::Promote(promotion) => {
                 broker.change_policy(|policy| {
-                    policy
-                        .promote(&group_name(), &promotion.clients, crate::model::Timestamp(0))
-                        .unwrap()
+                    policy.promote(&group_name(), &promotion.clients, Timestamp(0)).unwrap()
                 });
                 if broker.is_up() {
                     _ = broker.command(|group, cx| Ok(group.finish_promotion(&promotion, cx)));
@@ -204,6 +211,21 @@ impl World {
                 }
             }
             Operation::Rollback(_) => {}
+            Operation::StartRelease(opening) => broker.change_policy(|policy| {
+                policy.start_release(&group_name(), opening, Timestamp(0)).unwrap();
+            }),
+            Operation::ChangeRelease(command) => {
+                broker.change_policy(|policy| {
+                    let id = policy.releases().latest(&group_name()).unwrap().id;
+                    policy
+                        .releases_mut()
+                        .change(&group_name(), id, &command, Timestamp(0))
+                        .unwrap();
+                });
+                if let ReleaseCommand::Abort { .. } = command {
+                    self.journal.record(Fact::ToldOfAbort { broker: index });
+                }
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! The command line. Each submodule holds one command's arguments and what it does with them.
 //!
 //! Status 0 is success, 1 a refusal or a finding, with its cause on standard error, and 2 a
-//! usage error.
+//! usage error. `release check` has status 3 while it is too early to tell.
 
 mod bench;
 mod cluster;
@@ -19,6 +19,7 @@ mod output;
 mod path_argument;
 mod ports_file;
 mod proxy;
+mod release;
 mod remote;
 mod run;
 mod serve;
@@ -59,7 +60,9 @@ enum Command {
     Proxy(proxy::Proxy),
     /// Create, list and delete topics
     Topic(topic::Topic),
-    /// Control a gray release
+    /// Give a canary real traffic, judge it, and abort or finish
+    Release(release::Release),
+    /// Control plain lanes: flags, marks, promotion and rollback
     Gray(gray::Gray),
     /// Show each lane's members, subscriptions, lag and what it waits for
     Status(status::Status),
@@ -97,6 +100,10 @@ pub fn main() -> ExitCode {
         Command::Broker(serve) => serve.run(Role::Broker),
         Command::Proxy(proxy) => proxy.run(),
         Command::Topic(topic) => topic.run(),
+        Command::Release(release) => match release.run() {
+            Ok(status) => return status,
+            Err(error) => Err(error),
+        },
         Command::Gray(gray) => gray.run(),
         Command::Status(status) => status.run(),
         Command::Doctor(doctor) => doctor.run(),

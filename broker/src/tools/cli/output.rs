@@ -38,8 +38,16 @@ pub(super) fn printable_json(json: &str) -> String {
 }
 
 pub(super) fn print_error(error: &anyhow::Error) {
+    print_to_stderr(format_args!("{error:#}"));
+}
+
+pub(super) fn print_warning(warning: impl Display) {
+    print_to_stderr(format_args!("warning: {warning}"));
+}
+
+pub(super) fn print_to_stderr(text: impl Display) {
     // In one write, so that the lines of jobs in one terminal do not mix.
-    let line = format!("graymq: {}\n", printable(format_args!("{error:#}")));
+    let line = format!("graymq: {}\n", printable(text));
     _ = io::stderr().write_all(line.as_bytes());
 }
 

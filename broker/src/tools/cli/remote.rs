@@ -9,9 +9,9 @@ use clap::Args;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use ureq::http::{Method, Request, header};
+use ureq::http::{Method, Request, StatusCode, header};
 
-use super::output::{json, print_lines};
+use super::output::{json, print_lines, print_to_stderr};
 use crate::admin::{self, Partial};
 use crate::front::http::{Token, api};
 use crate::model::hide_secrets;
@@ -42,6 +42,11 @@ pub(super) struct Remote {
     #[arg(long, global = true, help_heading = "Server")]
     json: bool,
 }
+
+/// The server or one of its brokers has not answered. A later call may succeed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Unavailable(String);
 
 /// One request to the API.
 pub(super) struct Call {
@@ -91,11 +96,26 @@ impl Remote {
         describe: impl FnOnce(&T) -> String,
     ) -> anyhow::Result<T> {
         let answer: Partial<T> = self.call(call)?;
-        print_lines(if self.json { json(&answer)? } else { describe(&answer.report) });
+        self.print(&answer, |answer| describe(&answer.report))?;
         // A report without some brokers is printed, but the command fails.
         let Partial { report, unreachable } = answer;
         anyhow::ensure!(unreachable.is_empty(), admin::Error::unreachable(&unreachable));
         Ok(report)
+    }
+
+    /// Prints an answer as `describe` words it or as JSON.
+    pub fn print<T: Serialize>(
+        &self,
+        answer: &T,
+        describe: impl FnOnce(&T) -> String,
+    ) -> anyhow::Result<()> {
+        print_lines(if self.json { json(answer)? } else { describe(answer) });
+        Ok(())
+    }
+
+    /// Prints the progress of a long command. With `--json`, standard output is kept for the answer.
+    pub fn narrate(&self, line: impl Display) {
+        if self.json { print_to_stderr(line) } else { print_lines(line) }
     }
 
     /// Makes the call, and prints nothing.
@@ -130,7 +150,9 @@ impl Remote {
             .build()
             .new_agent();
         let unreachable = || {
-            format!("no answer from {server}; start graymq, or name its HTTP port with --server")
+            Unavailable(format!(
+                "no answer from {server}; start graymq, or name its HTTP port with --server"
+            ))
         };
         let request = request.body(body.as_slice())?;
         let mut response =
@@ -148,9 +170,12 @@ impl Remote {
             )
         };
         if !response.status().is_success() {
-            bail!(
-                serde_json::from_slice::<api::ErrorBody>(&answer).with_context(not_graymq)?.error
-            );
+            let api::ErrorBody { error } =
+                serde_json::from_slice(&answer).with_context(not_graymq)?;
+            if response.status() == StatusCode::SERVICE_UNAVAILABLE {
+                bail!(Unavailable(error));
+            }
+            bail!(error);
         }
         serde_json::from_slice(&answer).with_context(not_graymq)
     }

@@ -6,7 +6,7 @@ use ureq::http::Method;
 use super::output::{count, printable, table};
 use super::remote::{Call, Remote};
 use crate::front::http::api::Groups;
-use crate::group::{GroupStatus, LaneStatus, MemberStatus, Protocol, TopicStatus};
+use crate::group::{GroupStatus, LaneStatus, MemberStatus, PausedMember, Protocol, TopicStatus};
 use crate::model::GroupName;
 
 #[derive(Args)]
@@ -36,7 +36,7 @@ fn describe_all(Groups { groups }: &Groups) -> String {
     groups.iter().map(describe).collect::<Vec<_>>().join("\n\n")
 }
 
-fn describe(GroupStatus { group, broadcasting, lanes }: &GroupStatus) -> String {
+fn describe(GroupStatus { group, broadcasting, lanes, paused }: &GroupStatus) -> String {
     let mut parts =
         vec![format!("Group {group}{}", if *broadcasting { " (broadcasting)" } else { "" })];
     let topics = lanes.iter().flat_map(topic_rows);
@@ -51,6 +51,9 @@ fn describe(GroupStatus { group, broadcasting, lanes }: &GroupStatus) -> String 
             .flat_map(|lane| lane.members.iter().map(|member| member_row(lane, member)));
         parts.push(table(["LANE", "CLIENT", "ADDRESS", "LANGUAGE"], members));
     }
+    if !paused.is_empty() {
+        parts.push(paused_table(paused));
+    }
     for LaneStatus { lane, differences, .. } in
         lanes.iter().filter(|lane| !lane.differences.is_empty())
     {
@@ -59,6 +62,11 @@ fn describe(GroupStatus { group, broadcasting, lanes }: &GroupStatus) -> String 
         parts.push(format!("Compared with normal, lane {lane}{lines}"));
     }
     parts.join("\n\n")
+}
+
+pub(super) fn paused_table(paused: &[PausedMember]) -> String {
+    let rows = paused.iter().map(|member| [member.client_id.to_string(), member.reason.clone()]);
+    table(["PAUSED CLIENT", "REASON"], rows)
 }
 
 /// A row for each topic, of which only the first names the lane.

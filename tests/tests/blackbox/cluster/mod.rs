@@ -7,6 +7,7 @@ mod name_server;
 mod operating;
 mod policy;
 mod registration;
+mod releases;
 
 use graymq_remoting::Request;
 use graymq_remoting::messages::{RouteRequest, TopicRoute};

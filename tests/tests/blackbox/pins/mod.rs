@@ -4,6 +4,7 @@
 //! The `<` line below a step is the answer that a release gave. Today's answer must
 //! [contain](pattern) it, so a later release can add fields, and cannot rename or remove one. A `~`
 //! line is a cluster command that must be sent during the step, with its request and its answer.
+//! If the release's answer was a wrong result, it stays, and a `!` line below it has the right one.
 //!
 //! To pin something new, write its `>` and `~ NAME` lines, and run these tests with
 //! `GRAYMQ_RECORD_WITH` set to the absolute path of a binary. That fills in the missing answers. It
@@ -54,6 +55,7 @@ async fn play(name: &str) {
         };
         let commands: Vec<&str> = std::iter::from_fn(|| take("~ ")).collect();
         let pinned_answer = take("< ");
+        let correction = take("! ");
 
         player.relay_log.expect(commands.iter().filter_map(|line| Exchange::parse(line)).collect());
         let answer = player.step(step).await;
@@ -66,7 +68,12 @@ async fn play(name: &str) {
             let line = check(&place, pinned, &sent, is_recording);
             recorded.push(format!("~ {command_name} {line}"));
         }
-        if let Some(answer) = answer {
+        if let (Some(answer), Some(correction)) = (&answer, correction) {
+            if !is_recording {
+                check(&place, correction, std::slice::from_ref(answer), false);
+            }
+            recorded.push(format!("< {}\n! {correction}", pinned_answer.unwrap_or_default()));
+        } else if let Some(answer) = answer {
             let line = check(&place, pinned_answer.unwrap_or_default(), &[answer], is_recording);
             recorded.push(format!("< {line}"));
         }

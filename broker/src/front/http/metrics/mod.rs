@@ -2,6 +2,7 @@
 
 mod metrics_text;
 mod name_server;
+mod releases;
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use self::metrics_text::{Labels, Metric, MetricsText};
 use crate::admin::traffic::{self, Total, Traffic};
 use crate::admin::{AdminTarget, groups, members};
 use crate::core::Broker;
-use crate::group::{ClientLibrary, ConsumeType, Lag, Protocol};
+use crate::group::{ClientLibrary, ConsumeType, Group, Lag, Protocol};
 use crate::groups::GroupHandle;
 use crate::model::{GroupName, Lane, TopicName};
 use crate::sys::blocking;
@@ -63,22 +64,28 @@ const RETENTION_LOSSES: Metric = Metric::counter(
     "graymq_retention_dropped_unconsumed_messages",
     "Messages that retention dropped before a group had consumed them, once for each group",
 );
+const FAILED: Metric =
+    Metric::counter("graymq_failed_messages", "Deliveries that a lane has reported as failed");
+const GIVEN_UP: Metric =
+    Metric::counter("graymq_dead_letters", "Dead letters, by the lane that failed them last");
+const HANDED_OVER: Metric =
+    Metric::counter("graymq_handed_over_messages", "Messages of a lane that normal has taken over");
 
 pub(super) fn route(target: AdminTarget) -> MethodRouter {
     // A scrape counts every backlog and needs no token, so scrapes take turns.
     let turn = Arc::new(Mutex::new(()));
     get(async move || {
         let _turn = turn.lock().await;
+        let text = releases::scrape(&target).await;
         let text = match &target {
-            AdminTarget::Broker(broker) => blocking(|| scrape(broker)),
-            AdminTarget::Cluster(cluster) => name_server::scrape(cluster.health()),
+            AdminTarget::Broker(broker) => blocking(|| scrape(text, broker)),
+            AdminTarget::Cluster(cluster) => name_server::scrape(text, cluster.health()),
         };
         ([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response()
     })
 }
 
-fn scrape(broker: &Broker) -> String {
-    let mut text = MetricsText::default();
+fn scrape(mut text: MetricsText, broker: &Broker) -> String {
     let groups = broker.groups.listed();
     let settings = broker.settings.get();
     add_traffic(&mut text, broker);
@@ -141,6 +148,12 @@ fn add_group(text: &mut MetricsText, broker: &Broker, handle: &GroupHandle) {
         text.add(IN_FLIGHT, &labels, in_flight);
         text.add(READY, &labels, lag - in_flight);
         text.add(LAG_AGE, &labels, age.as_millis() as u64);
+    }
+    for (lane, outcomes) in handle.peek(Group::outcomes) {
+        let labels = of_group(group, vec![lane_label(Some(&lane))]);
+        text.add(FAILED, &labels, outcomes.failed);
+        text.add(GIVEN_UP, &labels, outcomes.dead_letters);
+        text.add(HANDED_OVER, &labels, outcomes.handed_over);
     }
     for (_, member) in members::of_group(&broker.groups, group.as_str()).members {
         let mode = match member.consumer.consume_type {

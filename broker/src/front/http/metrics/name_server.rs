@@ -1,4 +1,4 @@
-//! The figures of a name server that runs alone. A scrape waits for no broker and no database.
+//! The figures of a name server that runs alone. They need no broker and no database.
 
 use super::metrics_text::{Metric, MetricsText};
 use crate::admin::ClusterHealth;
@@ -10,9 +10,9 @@ const POLICY_VERSION: Metric =
     Metric::gauge("graymq_policy_version", "The version of the flags and rules");
 
 pub(super) fn scrape(
+    mut text: MetricsText,
     ClusterHealth { connected, store_is_down, policy_version }: ClusterHealth,
 ) -> String {
-    let mut text = MetricsText::default();
     for (broker, is_connected) in connected {
         text.add(CONNECTED, &[("broker", broker)], is_connected.into());
     }

@@ -8,7 +8,7 @@ use super::Broker;
 use super::pulls::{HeldPull, UnconfirmedAnswer};
 use crate::admission::Admission;
 use crate::auth::acl::Principal;
-use crate::group::Caller;
+use crate::group::{Caller, Group};
 use crate::groups::tests::client::Profile;
 use crate::groups::tests::journal::Second;
 use crate::groups::tests::log::MessageId;
@@ -92,9 +92,17 @@ impl Broker {
         requester(&self.session(profile)).caller(&self.process().handle.name)
     }
 
-    /// The lane that the policy gives the client, as far as its connection tells who it is.
+    /// The lane that the policy gives the client, as far as its connection tells who it is. In a
+    /// release it is the group's own answer, which only the trace shows.
     pub(super) fn lane_of(&self, profile: &Profile, caller: &Caller) -> Lane {
         let process = self.process();
+        if process.policy.current().releases().in_force(&process.handle.name).is_some() {
+            let lane_in = |group: &Group| {
+                let own = group.members().find(|(_, member)| member.client == profile.id);
+                own.map(|(_, member)| member.lane.clone())
+            };
+            return process.handle.peek(lane_in).unwrap_or(profile.port.clone());
+        }
         let mut origin = caller.origin.clone();
         origin.gray_flag = profile.gray_flag.clone().filter(|_| caller.client.is_some());
         process.policy.current().lane_of(

@@ -160,9 +160,10 @@ impl Broker {
         let id = self.journal.next_message_id();
         let message = Message { id, mark: mark.clone(), tag, is_copy: false, is_retry: false };
         let claimed = self.has_confirmed_subscriber(mark, queue);
+        let canary_claimed = self.has_confirmed_subscriber(&Lane::gray(), queue);
         let entry = self.log.append(queue, message.clone());
         let (place, offset) = (self.place(queue), entry.offset);
-        self.journal.record(Fact::Accepted { place, offset, message, claimed });
+        self.journal.record(Fact::Accepted { place, offset, message, claimed, canary_claimed });
         self.wake_pulls_for(queue, &entry);
         id
     }

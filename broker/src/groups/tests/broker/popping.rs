@@ -42,13 +42,15 @@ impl Broker {
         let caller = self.caller(profile);
         let lane = self.lane_of(profile, &caller);
         let popped = self.update(|group, cx| Ok(group.pop(&caller, &pop, Pass::First, cx)?));
-        if let Err(Error::Group(GroupError::ChangingLane)) = popped {
+        if let Err(Error::Group(GroupError::ChangingLane | GroupError::FilterIsFixed { .. })) =
+            popped
+        {
             self.journal.record(Fact::Paused(client));
             return None;
         }
         let result = self.reply(popped)?;
         let mut receipts = Vec::new();
-        for TakenMessages { queue, messages } in result.taken {
+        for TakenMessages { queue, messages, .. } in result.taken {
             self.journal.record(Fact::Served {
                 client: client.clone(),
                 place: self.place(&queue),

@@ -156,7 +156,12 @@ impl Broker {
             Error::Group(GroupError::MustAskForOffset) => {
                 self.journal.record(Fact::Paused(client.clone()));
             }
-            Error::Group(GroupError::NotSubscribed { .. } | GroupError::CannotSave) => {}
+            Error::Group(
+                GroupError::NotSubscribed { .. }
+                | GroupError::CannotSave
+                | GroupError::Paused
+                | GroupError::FilterIsFixed { .. },
+            ) => {}
             _ => panic!("{client} was refused a pull: {refusal}"),
         }
         let (ticket, at) = (open.request.ticket, self.journal.now());

@@ -3,10 +3,13 @@
 use super::connections::requester;
 use super::{Broker, group_name};
 use crate::error::Error;
-use crate::group::{ClientLibrary, Committer, Context, Group, GroupError, MemberList};
+use crate::group::{
+    AfterFailure, ClientLibrary, Committer, Context, Failure, Group, GroupError, Log, MemberList,
+};
 use crate::groups::tests::client::Profile;
 use crate::groups::tests::journal::Fact;
-use crate::groups::{ConsumerRegistration, Heartbeat, Unconfirmed};
+use crate::groups::tests::log::Message;
+use crate::groups::{ConsumerRegistration, Heartbeat, MessageLog, Unconfirmed};
 use crate::model::{Lane, QueueKey, QueueOffset};
 
 impl Broker {
@@ -97,6 +100,27 @@ impl Broker {
             return Some((offset, profile.port.clone()));
         }
         Some((offset, self.lane_of(profile, &caller)))
+    }
+
+    /// A consumer has failed the message at `offset`. Its retry is flushed, and due at once.
+    pub fn send_back(&mut self, queue: &QueueKey, offset: QueueOffset, gives_up: bool) {
+        let entry = self.log().entries(queue, offset..QueueOffset(offset.0 + 1)).next();
+        let entry = entry.expect("the message is stored");
+        let message = self.log.read(&entry);
+        let failure = Failure { queue, properties: &message.properties(), gives_up };
+        let (process, mut after) = (self.process(), AfterFailure::Retry);
+        process
+            .groups
+            .tell(&process.handle, |group, cx| after = group.send_back(&entry, failure, cx));
+        if after == AfterFailure::DeadLetter {
+            return self.journal.record(Fact::DeadLetter(message.id));
+        }
+        self.journal.note(format_args!("m{} is sent back", message.id));
+        let retries = QueueKey::new(&group_name().retry_topic(), 0);
+        let retry =
+            self.log.append(&retries, Message { is_copy: false, is_retry: true, ..message });
+        self.log.flush().unwrap();
+        self.wake_pulls_for(&retries, &retry);
     }
 
     pub fn commit(

@@ -8,6 +8,7 @@ use crate::groups::due_work::run_due;
 use crate::groups::tests::journal::{Fact, Second};
 use crate::groups::tests::log::Appended;
 use crate::groups::tests::world::{COMMON_TAG, ORDERS};
+use crate::model::Lane;
 
 /// Far longer than the real thread waits, so that a kill usually has something to lose.
 const SAVE_EVERY: Second = 7;
@@ -112,6 +113,9 @@ impl Broker {
         }
         self.record_lapses(&before);
         self.record_appends(&before);
+        if self.rows().has_ended_pauses() && !before.has_ended_pauses() {
+            self.journal.record(Fact::PausesEnded);
+        }
         match mishap {
             Some(Mishap::Kill { .. }) => self.kill(),
             _ => self.save_if_urgent(),
@@ -160,7 +164,9 @@ impl Broker {
         for Appended { queue, entry, original } in self.log.take_appended() {
             let message = self.log.read(&entry);
             if message.is_copy {
-                let committed = before.committed(&message.mark, &queue);
+                // A release also copies messages that have no mark.
+                let lane = if message.mark.is_normal() { &Lane::gray() } else { &message.mark };
+                let committed = before.committed(lane, &queue);
                 self.journal.record(Fact::Copied {
                     place: self.place(&queue),
                     id: message.id,

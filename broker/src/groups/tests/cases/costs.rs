@@ -98,7 +98,8 @@ fn a_group_without_members_has_no_deadline_even_if_it_is_strict() {
     world.run(1);
     assert!(world.deadline().steady.is_some());
     world.leave("old");
-    world.run(1);
+    // For this long, the group still counts as orderly.
+    world.run(60);
     assert!(world.has_claim(ORDERS));
     assert_eq!(world.deadline(), Deadline::default());
 }

@@ -1,6 +1,7 @@
 //! What operators and Apache's tools can do, and what they are refused.
 
 use super::*;
+use crate::gray::PolicyError;
 use crate::group::{Committer, Group};
 
 impl World {
@@ -47,7 +48,7 @@ fn a_rollback_is_refused_for_a_lane_that_is_unknown_attended_or_strict() {
     assert!(matches!(world.roll_back(), Err(Error::Group(GroupError::HasMembers { .. }))));
     world.leave("new");
     world.operate(Operation::Strict(gray(), true));
-    assert!(matches!(world.roll_back(), Err(Error::Group(GroupError::Strict { .. }))));
+    assert!(matches!(world.roll_back(), Err(Error::Policy(PolicyError::Strict { .. }))));
     assert!(world.has_claim(ORDERS));
 }
 

@@ -116,7 +116,7 @@ impl Client {
         if self.profile.orderly {
             self.attend_to_locks(brokers);
         }
-        self.consume();
+        self.consume(brokers);
         self.pull(brokers);
         self.read_mail(brokers);
         if is_due(&mut self.commit_at, now, COMMIT_EVERY) {

@@ -34,6 +34,10 @@ pub struct Profile {
     pub orderly: bool,
     pub broadcasting: bool,
     pub pops: bool,
+    /// It is the new build of a release. Only the checks are told.
+    pub is_canary: bool,
+    /// It fails every other message, and gives up on half of those.
+    pub fails: bool,
     /// The most messages that it asks for, and consumes, at a time.
     pub batch: usize,
 }
@@ -53,6 +57,8 @@ impl Profile {
             orderly: false,
             broadcasting: false,
             pops: false,
+            is_canary: false,
+            fails: false,
             batch: 32,
         };
         profile.reading(ORDERS, "*")
@@ -111,6 +117,7 @@ impl fmt::Display for Profile {
         for (topic, subscription) in &self.subscriptions {
             write!(f, ", {topic}: {}", subscription.filter)?;
         }
+        f.write_str(if self.is_canary { ", the new build" } else { "" })?;
         f.write_str(if self.pops { ", popping" } else { "" })?;
         f.write_str(if self.orderly { ", orderly" } else { "" })
     }

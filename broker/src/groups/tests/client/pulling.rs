@@ -160,19 +160,30 @@ impl Client {
         }
     }
 
-    pub(super) fn consume(&mut self) {
+    pub(super) fn consume(&mut self, brokers: &mut [Broker]) {
         let now = self.journal.now();
         let profile = &self.profile;
         let in_order = profile.orderly || !profile.is_push();
-        for reader in self.readers.values_mut().filter(|reader| !self.stalled && !reader.dropped) {
+        for (place, reader) in
+            self.readers.iter_mut().filter(|(_, it)| !self.stalled && !it.dropped)
+        {
             if profile.orderly && reader.locked_at.is_none_or(|at| at + LOCK_TRUST <= now) {
                 continue;
             }
             for _ in 0..profile.batch.min(reader.cache.len()) {
                 // Concurrent listeners finish in any order.
                 let index = if in_order { 0 } else { self.rng.usize(..reader.cache.len().min(2)) };
-                let (offset, id) = reader.cache.remove(index).expect("the index is in range");
-                self.journal.record(Fact::Consumed { client: profile.id.clone(), id });
+                let (offset, id) = reader.cache[index];
+                let broker = &mut brokers[place.broker];
+                if !profile.fails || self.rng.bool() {
+                    self.journal.record(Fact::Consumed { client: profile.id.clone(), id });
+                } else if broker.is_up() {
+                    broker.send_back(&place.queue, offset, self.rng.bool());
+                } else {
+                    // It keeps a message that it cannot send back, and tries it again.
+                    continue;
+                }
+                reader.cache.remove(index);
                 let oldest =
                     reader.cache.front().map_or(reader.cached_until, |(oldest, _)| *oldest);
                 reader.done = if in_order { after(offset) } else { reader.done.max(oldest) };

@@ -1,8 +1,8 @@
-//! `graymq gray`: the commands that steer a release.
+//! `graymq gray`: the commands for plain lanes.
 
 mod lane_flag;
 mod policy_commands;
-mod release;
+mod promotion;
 
 use clap::{Args, Subcommand};
 
@@ -27,9 +27,9 @@ enum Action {
     /// Mark a share of a topic's messages, or those that match an expression
     Route(policy_commands::Route),
     /// Wait for a lane to drain, then turn its members normal
-    Promote(release::Promote),
+    Promote(promotion::Promote),
     /// End a lane now, and hand its backlog to normal
-    Rollback(release::Rollback),
+    Rollback(promotion::Rollback),
     /// Turn all lanes on or off
     Switch(policy_commands::Switch),
     /// Show the switch, the flags, the strict groups and the topic rules

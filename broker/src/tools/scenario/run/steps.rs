@@ -12,12 +12,12 @@ use super::sending::Series;
 use crate::admin;
 use crate::admin::controls::add_fault;
 use crate::admin::controls::advance_clock;
-use crate::admin::release;
-use crate::admin::release::PromoteOptions;
+use crate::admin::promotion;
+use crate::admin::promotion::PromoteOptions;
 use crate::faults::{Effect, Fault};
 use crate::filter::Filter;
 use crate::gray::{Flag, Policy, PolicyError, TopicRule};
-use crate::model::{ClientId, GroupName, Lane};
+use crate::model::{ClientId, GroupName, Lane, Timestamp};
 use crate::tools::client::{Consumer, ConsumerOptions};
 use crate::tools::scenario::file::{self, Name, Scalar, Step, Switch, TimeSpan};
 use crate::tools::scenario::history::LossCheck;
@@ -99,14 +99,14 @@ async fn perform<'a>(runner: &mut Runner<'a>, step: &'a Step) -> Result<(), Step
             change_policy(runner, |policy| policy.set_strict(runner.group(group), lane, !off))?
         }
         Step::Switch(position) => change_policy(runner, |policy| {
-            policy.switch(*position == Switch::On);
+            policy.switch(*position == Switch::On, Timestamp::by_system_clock());
             Ok(())
         })?,
         Step::Promote(step) => {
             unless_refused(step.refused.as_deref(), promote(runner, step).await)?
         }
         Step::Rollback(file::Rollback { group, lane, refused }) => {
-            let outcome = release::rollback(runner.server.broker(), runner.group(group), lane);
+            let outcome = promotion::rollback(runner.server.broker(), runner.group(group), lane);
             unless_refused(refused.as_deref(), outcome.map(drop).map_err(StepError::from))?;
         }
         Step::Advance(TimeSpan(by)) => advance_clock(runner.server.broker(), *by)?,
@@ -304,7 +304,7 @@ async fn promote<'a>(
         PromoteOptions { lane: lane.clone(), client: None, timeout: Duration::ZERO, force: *force };
     runner
         .wait_until(async |runner| {
-            match release::promote(runner.server.broker(), runner.group(group), &options).await {
+            match promotion::promote(runner.server.broker(), runner.group(group), &options).await {
                 Ok(_) => Ok(()),
                 Err(undrained @ crate::error::Error::Inapplicable(_)) => {
                     Err(StepError::temporary(undrained))

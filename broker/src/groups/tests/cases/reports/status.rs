@@ -1,7 +1,8 @@
 //! Members, backlogs, differences and waits.
 
 use super::*;
-use crate::group::{Difference, LaneStatus, Wait};
+use crate::gray::Difference;
+use crate::group::{LaneStatus, Wait};
 
 impl World {
     fn status_of(&self, lane: &Lane) -> LaneStatus {

@@ -6,11 +6,11 @@ use clap::Args;
 use ureq::http::Method;
 
 use super::lane_flag::LaneFlag;
-use crate::admin::release::PromotionReport;
+use crate::admin::promotion::PromotionReport;
 use crate::front::http::api;
 use crate::group::{RollbackReport, Skipped};
 use crate::model::{ClientId, GroupName, Lane};
-use crate::tools::cli::output::count;
+use crate::tools::cli::output::{count, print_warning};
 use crate::tools::cli::remote::{Call, Remote, seconds};
 
 #[derive(Args)]
@@ -36,12 +36,14 @@ impl Promote {
             Call::new(Method::POST, &["groups", group.as_str(), "lanes", lane.as_str(), "promote"])
                 .body(&api::Promote { client, timeout_seconds: Some(timeout), force })
                 .waiting(Duration::from_secs(timeout));
-        remote.show(call, |report| describe_promotion(report, &lane)).map(drop)
+        let report = remote.show(call, |report| describe_promotion(report, &lane))?;
+        report.warnings.iter().for_each(print_warning);
+        Ok(())
     }
 }
 
 fn describe_promotion(
-    PromotionReport { promoted, lane_ended, differences, undrained }: &PromotionReport,
+    PromotionReport { promoted, lane_ended, differences, undrained, .. }: &PromotionReport,
     lane: &Lane,
 ) -> String {
     let mut lines: Vec<String> =

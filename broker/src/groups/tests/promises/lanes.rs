@@ -1,70 +1,26 @@
-//! What lanes promise, each as a check of the journal.
+//! What plain lanes promise.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::broker::GRACE;
-use super::journal::{Fact, Place, Second};
-use super::log::{Message, MessageId};
-use super::world::COMMON_TAG;
-use crate::model::{Lane, QueueOffset};
-
-type Facts = [(Second, Fact)];
-type Verdict = Result<(), String>;
+use super::{Facts, Stored, Verdict, none_is_missing, stored};
+use crate::groups::tests::broker::GRACE;
+use crate::groups::tests::journal::{Fact, Place};
+use crate::groups::tests::log::{Message, MessageId};
+use crate::groups::tests::world::COMMON_TAG;
+use crate::model::Lane;
 
 pub fn check(facts: &Facts) -> Verdict {
     lanes_get_only_their_messages(facts)?;
     offsets_stay_in_their_lane(facts)?;
     a_split_repeats_nothing(facts)?;
-    a_merge_repeats_only_the_uncommitted(facts)?;
     a_claim_lapses_only_when_normal_can_take_over(facts)?;
     orderly_consumers_see_each_mark_in_order(facts)?;
     canaries_do_not_pause_normal(facts)?;
-    other_groups_see_each_message_once(facts)?;
-    match missing(facts)[..] {
-        [] => Ok(()),
-        ref ids => Err(format!("messages {ids:?} are lost, or their lane has stalled")),
-    }
+    none_is_missing(missing(facts))
 }
 
-struct Stored<'a> {
-    place: &'a Place,
-    offset: QueueOffset,
-    message: &'a Message,
-    /// Retention or a power cut has taken it.
-    gone: bool,
-    /// A reset has moved the offsets past it.
-    passed_over: bool,
-}
-
-impl Stored<'_> {
-    fn must_arrive(&self) -> bool {
-        self.message.tag == COMMON_TAG && !self.gone && !self.passed_over
-    }
-}
-
-/// Every message that was accepted, and what has become of it.
-fn stored(facts: &Facts) -> BTreeMap<MessageId, Stored<'_>> {
-    let mut all = BTreeMap::new();
-    for (_, fact) in facts {
-        match fact {
-            Fact::Accepted { place, offset, message, .. } => {
-                let new =
-                    Stored { place, offset: *offset, message, gone: false, passed_over: false };
-                all.insert(message.id, new);
-            }
-            Fact::Reset { place, offset } => all.values_mut().for_each(|stored| {
-                stored.passed_over |= stored.place == place && stored.offset < *offset;
-            }),
-            Fact::Expired { place, below } => all.values_mut().for_each(|stored| {
-                stored.gone |= stored.place == place && stored.offset < *below;
-            }),
-            Fact::LostInPowerCut(ids) => {
-                all.iter_mut().for_each(|(id, stored)| stored.gone |= ids.contains(id));
-            }
-            _ => {}
-        }
-    }
-    all
+fn must_arrive(stored: &Stored<'_>) -> bool {
+    stored.message.tag == COMMON_TAG && stored.is_readable()
 }
 
 /// The messages that must arrive and have not.
@@ -84,7 +40,7 @@ pub fn missing(facts: &Facts) -> Vec<MessageId> {
             _ => {}
         }
     }
-    waiting.into_iter().filter(|(_, stored)| stored.must_arrive()).map(|(id, _)| id).collect()
+    waiting.into_iter().filter(|(_, stored)| must_arrive(stored)).map(|(id, _)| id).collect()
 }
 
 /// A lane gets only its marks. What arrives while it has a member reaches normal only as a copy, as
@@ -156,15 +112,6 @@ fn a_split_repeats_nothing(facts: &Facts) -> Verdict {
     Ok(())
 }
 
-fn a_merge_repeats_only_the_uncommitted(facts: &Facts) -> Verdict {
-    facts.iter().try_for_each(|(_, fact)| match fact {
-        Fact::Copied { id, offset, committed, .. } if offset < committed => {
-            Err(format!("m{id} at {offset} was copied, though its lane had committed {committed}"))
-        }
-        _ => Ok(()),
-    })
-}
-
 /// Otherwise a restarting canary's messages would go to old code, or be dropped by its filter.
 fn a_claim_lapses_only_when_normal_can_take_over(facts: &Facts) -> Verdict {
     facts.iter().try_for_each(|(second, fact)| {
@@ -189,7 +136,7 @@ fn orderly_consumers_see_each_mark_in_order(facts: &Facts) -> Verdict {
             Fact::Joined(profile) if !profile.orderly => break,
             Fact::Reset { place, .. } => unseen.retain(|_, stored| stored.place != place),
             Fact::Consumed { id, .. } => {
-                let Some(stored) = unseen.remove(id).filter(Stored::must_arrive) else { continue };
+                let Some(stored) = unseen.remove(id).filter(must_arrive) else { continue };
                 let earlier = newest.insert((stored.place, &stored.message.mark), id);
                 if let Some(later) = earlier.filter(|earlier| *earlier > id) {
                     return Err(format!("m{later} overtook m{id} in {}", stored.place));
@@ -221,22 +168,4 @@ fn canaries_do_not_pause_normal(facts: &Facts) -> Verdict {
         }
     }
     Ok(())
-}
-
-fn other_groups_see_each_message_once(facts: &Facts) -> Verdict {
-    let Some(read) =
-        facts.iter().rposition(|(_, fact)| !matches!(fact, Fact::OtherGroupRead { .. }))
-    else {
-        return Ok(());
-    };
-    let all = stored(facts);
-    facts[read..].iter().try_for_each(|(_, fact)| {
-        let Fact::OtherGroupRead { place, messages } = fact else { return Ok(()) };
-        let expected = all.values().filter(|stored| stored.place == place && !stored.gone);
-        if expected.map(|stored| stored.message.id).eq(messages.iter().map(|message| message.id)) {
-            Ok(())
-        } else {
-            Err(format!("another group did not get the messages of {place} once and in order"))
-        }
-    })
 }

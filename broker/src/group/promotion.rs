@@ -1,13 +1,12 @@
-//! The checks and counts for the end of a release: a promotion, a rollback, or forgetting a topic.
+//! The checks and counts for the end of a plain lane: a promotion, a rollback, or forgetting a topic.
 
 use serde::{Deserialize, Serialize};
 
-use super::difference::{self, Difference, Filters};
 use super::error::GroupError;
 use super::members::Member;
 use super::view::View;
 use crate::filter::Filter;
-use crate::gray::side_lane;
+use crate::gray::{Difference, Filters, PolicyError, side_lane};
 use crate::model::{ClientId, Lane, QueueKey, QueueOffset, TopicName};
 
 /// A promotion that may go ahead once the lane has drained.
@@ -19,6 +18,13 @@ pub(crate) struct Promotion {
     pub differences: Vec<Difference>,
     /// Each claimed queue's end when the promotion was asked for. Later messages do not delay it.
     ends: Vec<(QueueKey, QueueOffset)>,
+}
+
+impl Promotion {
+    /// The topics that the lane has claimed, once for each queue.
+    pub fn topics(&self) -> impl Iterator<Item = &TopicName> {
+        self.ends.iter().map(|(queue, _)| &queue.topic)
+    }
 }
 
 /// Messages of a rolled-back lane that normal does not subscribe to.
@@ -40,6 +46,7 @@ pub(crate) struct RollbackReport {
 
 fn check_known(view: View<'_>, lane: &Lane) -> Result<(), GroupError> {
     side_lane(lane)?;
+    view.cx.policy.check_is_plain(&view.routing.group, lane)?;
     if view.routing.header.is_recent(lane) || view.live_lanes().contains(lane) {
         return Ok(());
     }
@@ -93,7 +100,7 @@ fn check_fit_with_normal(
     promoted: &[&Member],
 ) -> Result<(), GroupError> {
     let mut joining: Vec<Filters> =
-        promoted.iter().map(|member| Filters::of_member(member)).collect();
+        promoted.iter().map(|member| member.consumer.filters()).collect();
     if joining.is_empty() && view.routing.claims.of_lane(lane).next().is_some() {
         joining.push(view.filters_of(lane));
     }
@@ -102,9 +109,9 @@ fn check_fit_with_normal(
         if promoted.iter().any(|member| member.client == client) {
             return Err(GroupError::SameId(client));
         }
-        let present = Filters::of_member(normal);
+        let present = normal.consumer.filters();
         if let Some(new) = joining.iter().find(|new| **new != present) {
-            let differences = difference::between(&present, new);
+            let differences = present.differences(new);
             return Err(GroupError::SubscriptionsDiffer {
                 client,
                 lane: lane.clone(),
@@ -128,7 +135,9 @@ pub(super) fn check_rollback(view: View<'_>, lane: &Lane) -> Result<(), GroupErr
         return Err(GroupError::HasMembers { lane: lane.clone(), clients });
     }
     if view.is_strict(lane) {
-        return Err(GroupError::Strict { group: view.routing.group.clone(), lane: lane.clone() });
+        return Err(
+            PolicyError::Strict { group: view.routing.group.clone(), lane: lane.clone() }.into()
+        );
     }
     if view.cx.can_save { Ok(()) } else { Err(GroupError::CannotSave) }
 }
@@ -142,9 +151,9 @@ pub(super) fn plan_rollback(view: View<'_>, lane: &Lane) -> Result<RollbackRepor
         let normal_filter = is_read.then(|| routing.filter_of(members, &Lane::NORMAL, topic));
         let mut skipped = 0;
         for entry in view.unconsumed_in_topic(lane, topic) {
-            let is_taken = normal_filter.as_ref().is_some_and(|filter| {
-                *filter == Filter::default() || cx.log.matches(&entry, filter)
-            });
+            let is_taken = normal_filter
+                .as_ref()
+                .is_some_and(|filter| filter.takes_all() || cx.log.matches(&entry, filter));
             report.handed_over += 1;
             skipped += u64::from(!is_taken);
         }
@@ -173,7 +182,7 @@ pub(super) fn unused_pins(view: View<'_>, lane: &Lane, handed_over: u64) -> Vec<
 /// Refuses to forget a topic that some lane subscribes to, claims or is merging.
 pub(super) fn check_abandon(view: View<'_>, topic: &TopicName) -> Result<(), GroupError> {
     let View { routing, members, cx, .. } = view;
-    let subscribers = members.all().filter(|member| member.filter(topic).is_some());
+    let subscribers = members.all().filter(|it| !it.lane.is_paused() && it.filter(topic).is_some());
     let mut lanes = subscribers
         .map(|member| &member.lane)
         .chain(routing.claims.on_topic(topic).map(|(lane, _)| lane))

@@ -1,4 +1,4 @@
-//! The two ends of a release. In a cluster, neither begins unless every broker answers.
+//! The two ends of a plain lane. In a cluster, neither begins unless every broker answers.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -8,11 +8,11 @@ use tokio::time::Instant;
 
 use super::error::BrokerResult;
 use super::groups::ShowGroup;
-use super::{Cluster, ClusterTask, Error, Kind, Result, Task, merge};
+use super::{Cluster, ClusterTask, Error, Kind, Result, Task, merge, promotion_warnings};
 use crate::core::Broker;
 use crate::error::Error as BrokerError;
-use crate::gray::{Policy, PromotedClient};
-use crate::group::{Difference, GroupError, MemberStatus, Promotion, RollbackReport};
+use crate::gray::{Difference, Policy, PromotedClient};
+use crate::group::{GroupError, MemberStatus, Promotion, RollbackReport};
 use crate::model::{ClientId, GroupName, Lane, Timestamp, TopicName};
 
 /// How often a promotion looks whether its lane has drained.
@@ -38,6 +38,9 @@ pub(crate) struct PromotionReport {
     pub differences: Vec<Difference>,
     /// The lag that a forced promotion found.
     pub undrained: u64,
+    /// A canary that fails, and the rules that stay in force.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 impl PromoteOptions {
@@ -84,8 +87,10 @@ pub(crate) async fn promote(
         policy.expire_promotions(&departed);
         policy.promote(group, &promotion.clients, broker.clock.wall())
     })?;
+    let topics = promotion.topics().cloned().collect();
     Ok(PromotionReport {
         lane_ended: finish_promotion(broker, group, &promotion)?,
+        warnings: promotion_warnings::find(broker, group, &options.lane, &topics).await,
         promoted: promotion.clients,
         differences: promotion.differences,
         undrained,
@@ -138,7 +143,9 @@ impl ClusterTask for Promote {
         cluster.change_policy(promote).await?;
         let ended = cluster.ask_each(&finishes).await.require_found()?;
         let lane_ended = ended.iter().all(|&(_, ended)| ended);
-        Ok(PromotionReport { promoted, lane_ended, differences, undrained })
+        let topics = finishes.iter().flat_map(|(_, it)| it.promotion.topics()).cloned().collect();
+        let warnings = promotion_warnings::find(cluster, &group, &options.lane, &topics).await;
+        Ok(PromotionReport { promoted, lane_ended, differences, undrained, warnings })
     }
 }
 
