@@ -24,6 +24,18 @@
       <artifactId>rocketmq-namesrv</artifactId>
       <version>${rocketmq.version}</version>
     </dependency>
+    <dependency>
+      <groupId>org.apache.rocketmq</groupId>
+      <artifactId>rocketmq-proxy</artifactId>
+      <version>${rocketmq.version}</version>
+    </dependency>
+    <!-- It has classes of the same names as the proxy's, so it gets a class path of its own. -->
+    <dependency>
+      <groupId>org.apache.rocketmq</groupId>
+      <artifactId>rocketmq-client-java</artifactId>
+      <version>5.2.2</version>
+      <scope>provided</scope>
+    </dependency>
   </dependencies>
 
   <build>
@@ -48,12 +60,25 @@
         <version>3.8.1</version>
         <executions>
           <execution>
+            <id>apache</id>
             <phase>compile</phase>
             <goals>
               <goal>build-classpath</goal>
             </goals>
             <configuration>
+              <includeScope>runtime</includeScope>
               <outputFile>${project.build.directory}/classpath</outputFile>
+            </configuration>
+          </execution>
+          <execution>
+            <id>sdk</id>
+            <phase>compile</phase>
+            <goals>
+              <goal>build-classpath</goal>
+            </goals>
+            <configuration>
+              <includeScope>provided</includeScope>
+              <outputFile>${project.build.directory}/sdk-classpath</outputFile>
             </configuration>
           </execution>
         </executions>

@@ -4,6 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Table {
     Wire,
+    Grpc,
     Store,
     Process,
     Features,

@@ -10,10 +10,22 @@ use tempfile::TempDir;
 use crate::harness::{Harness, repository};
 use crate::process::Process;
 
+/// The libraries that a JVM gets. The two have classes of the same names.
+#[derive(Clone, Copy)]
+pub enum Libraries {
+    /// Apache's servers and its remoting client.
+    Apache,
+    GrpcSdk,
+}
+
 /// A JVM that keeps all its files in `home`.
-pub fn command(home: &Path, main_class: &str) -> Result<Command> {
+pub fn command(home: &Path, libraries: Libraries, main_class: &str) -> Result<Command> {
     let built = repository().join("benches/java/target");
-    let jars = fs::read_to_string(built.join("classpath"))
+    let list = match libraries {
+        Libraries::Apache => "classpath",
+        Libraries::GrpcSdk => "sdk-classpath",
+    };
+    let jars = fs::read_to_string(built.join(list))
         .context("the Java programs are not built; use benches/run")?;
     let packages = ["java.nio", "sun.nio.ch", "jdk.internal.ref", "jdk.internal.misc"];
     let mut java = Command::new("java");
@@ -34,8 +46,17 @@ pub struct Program {
 
 impl Program {
     pub fn start(harness: &Harness, class: &str, arguments: &[&str]) -> Result<Program> {
+        Program::start_with(harness, Libraries::Apache, class, arguments)
+    }
+
+    pub fn start_with(
+        harness: &Harness,
+        libraries: Libraries,
+        class: &str,
+        arguments: &[&str],
+    ) -> Result<Program> {
         let home = harness.new_folder()?;
-        let mut java = command(home.path(), &format!("io.graymq.benches.{class}"))?;
+        let mut java = command(home.path(), libraries, &format!("io.graymq.benches.{class}"))?;
         Ok(Program { process: Process::spawn(java.args(arguments))?, _home: home })
     }
 

@@ -7,24 +7,27 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::figures::Side;
 use crate::harness::Harness;
-use crate::java;
+use crate::java::{self, Libraries};
 use crate::process::Process;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Product {
     Graymq,
     Apache,
+    /// Its broker runs its proxy too, for gRPC.
+    ApacheWithProxy,
 }
 
 impl Product {
     pub fn side(self) -> Side {
         match self {
             Product::Graymq => Side::Graymq,
-            Product::Apache => Side::Baseline,
+            Product::Apache | Product::ApacheWithProxy => Side::Baseline,
         }
     }
 }
@@ -61,7 +64,7 @@ impl Server {
         self.processes.clear();
         let commands = match self.product {
             Product::Graymq => vec![self.graymq(&harness.graymq)],
-            Product::Apache => self.apache()?,
+            Product::Apache | Product::ApacheWithProxy => self.apache()?,
         };
         let began = Instant::now();
         for mut command in commands {
@@ -78,6 +81,14 @@ impl Server {
 
     pub fn broker(&self) -> String {
         format!("127.0.0.1:{}", self.broker_port)
+    }
+
+    pub fn grpc(&self) -> String {
+        format!("127.0.0.1:{}", self.grpc_port())
+    }
+
+    fn grpc_port(&self) -> u16 {
+        self.broker_port - 1
     }
 
     pub fn resident_bytes(&self) -> Result<u64> {
@@ -97,6 +108,7 @@ impl Server {
             .args(["serve", "--http-port", "0", "--lane", "gray=0:0"])
             .args(["--namesrv-port", &self.name_server_port.to_string()])
             .args(["--broker-port", &self.broker_port.to_string()])
+            .args(["--grpc-port", &self.grpc_port().to_string()])
             .env_clear()
             .env("GRAYMQ_LOG", "warn")
             .current_dir(&self.home);
@@ -114,19 +126,35 @@ impl Server {
             self.name_server(),
             128 << 20,
         );
-        let command = |(class, settings): (&str, String)| {
+        let command = |class: &str, option: &str, settings: &str| {
             let file = home.join(format!("{class}.conf"));
             fs::write(&file, format!("bindAddress=127.0.0.1\n{settings}\n"))?;
-            let mut java = java::command(home, &format!("org.apache.rocketmq.{class}"))?;
-            java.arg("-c").arg(file);
-            Ok(java)
+            let mut java = java::command(home, Libraries::Apache, class)?;
+            java.arg(option).arg(file);
+            anyhow::Ok(java)
         };
-        let programs = [("namesrv.NamesrvStartup", name_server), ("broker.BrokerStartup", broker)];
-        programs.into_iter().map(command).collect()
+        let name_server =
+            command("org.apache.rocketmq.namesrv.NamesrvStartup", "-c", &name_server)?;
+        if self.product == Product::Apache {
+            let broker = command("org.apache.rocketmq.broker.BrokerStartup", "-c", &broker)?;
+            return Ok(vec![name_server, broker]);
+        }
+        let file = home.join("rmq-proxy.json");
+        let settings = json!({
+            "proxyMode": "local",
+            "grpcServerPort": self.grpc_port(),
+            "namesrvAddr": self.name_server(),
+            "localServeAddr": "127.0.0.1",
+            "metricCollectorMode": "off",
+        });
+        fs::write(&file, settings.to_string())?;
+        let mut proxy = command("io.graymq.benches.LocalProxy", "-bc", &broker)?;
+        proxy.arg("-pc").arg(file);
+        Ok(vec![name_server, proxy])
     }
 }
 
-/// A port that is free along with its VIP port, two below, and the one above. It is under the
+/// A port that is free along with the two below it and the one above. It is under the
 /// range that the kernel gives to outgoing connections, so none of those can take it meanwhile.
 fn free_broker_port() -> Result<u16> {
     let is_free = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();

@@ -15,7 +15,9 @@ pub fn render(figures: &Figures, machine: &str) -> String {
          Runs that were repeated because a message failed: {}.\n",
         figures.repeated_runs
     );
-    for table in [Table::Wire, Table::Store, Table::Process, Table::Features, Table::Codec] {
+    for table in
+        [Table::Wire, Table::Grpc, Table::Store, Table::Process, Table::Features, Table::Codec]
+    {
         let rows: Vec<&Figure> = figures.all.iter().filter(|f| f.row.table == table).collect();
         if !rows.is_empty() {
             text += &format!("\n{}", render_table(table, &rows));
@@ -27,6 +29,7 @@ pub fn render(figures: &Figures, machine: &str) -> String {
 fn render_table(table: Table, rows: &[&Figure]) -> String {
     let title = match table {
         Table::Wire => "over the network",
+        Table::Grpc => "the gRPC SDK for Java",
         Table::Store => "the commit log",
         Table::Process => "the process",
         Table::Features => "1 KiB messages on graymq",

@@ -3,6 +3,7 @@
 
 mod codec;
 mod features;
+mod grpc;
 mod process;
 mod sizes;
 mod store;
@@ -16,6 +17,8 @@ use crate::harness::Harness;
 pub enum Suite {
     /// Sends, pulls and latency
     Wire,
+    /// The gRPC SDK for Java
+    Grpc,
     /// The commit log
     Store,
     /// Starting, recovering and idling
@@ -27,13 +30,14 @@ pub enum Suite {
 }
 
 impl Suite {
-    pub const ALL: [Suite; 5] =
-        [Suite::Wire, Suite::Store, Suite::Process, Suite::Features, Suite::Codec];
+    pub const ALL: [Suite; 6] =
+        [Suite::Wire, Suite::Grpc, Suite::Store, Suite::Process, Suite::Features, Suite::Codec];
 
     pub fn run(self, harness: &Harness) -> Result<()> {
         eprintln!("== {self:?}");
         let run = match self {
             Suite::Wire => wire::run,
+            Suite::Grpc => grpc::run,
             Suite::Store => store::run,
             Suite::Process => process::run,
             Suite::Features => features::run,
