@@ -19,7 +19,7 @@ export default [
     },
   },
   {
-    files: ["tests/interop/console/*.js"],
+    files: ["tests/interop/console/*.js", "tests/interop/grpc/node/*.js"],
     languageOptions: { globals: { ...globals.node, ...globals.browser } },
   },
 ];

@@ -15,6 +15,8 @@
     <module>client493</module>
     <module>client5</module>
     <module>spring</module>
+    <module>grpc</module>
+    <module>spring-grpc</module>
     <module>benchmark</module>
     <module>cluster</module>
   </modules>

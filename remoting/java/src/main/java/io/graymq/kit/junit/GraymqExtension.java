@@ -91,16 +91,16 @@ public final class GraymqExtension
     }
 
     /**
-     * The properties that point RocketMQ's Spring Boot starter for the gRPC SDK at a lane.
+     * The properties that point RocketMQ's Spring Boot starter for the gRPC SDK at a lane. They leave out
+     * {@code rocketmq.simple-consumer.endpoints}, with which an application that has no simple consumer does not start.
      *
      * @param lane {@code normal}, {@code gray} or a declared one
      * @return values by property name
      */
     public Map<String, Object> springGrpcProperties(String lane) {
         Map<String, Object> properties = new LinkedHashMap<>();
-        for (String client : new String[] {"producer", "push-consumer", "simple-consumer"}) {
-            properties.put("rocketmq." + client + ".endpoints", grpcEndpoints(lane));
-        }
+        properties.put("rocketmq.producer.endpoints", grpcEndpoints(lane));
+        properties.put("rocketmq.push-consumer.endpoints", grpcEndpoints(lane));
         return properties;
     }
 
