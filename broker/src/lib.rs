@@ -7,10 +7,11 @@
 //! | `cli` | the `graymq` command, with its scenarios and benchmarks |
 //! | `grpc` | the gRPC ports, for the RocketMQ 5 SDKs |
 //! | `postgres` | sharing name servers' flags in PostgreSQL |
+//! | `rabbitmq` | `graymq gateway rabbitmq`, which gives lanes to the clients of a RabbitMQ |
 
 // Some of the server's code has no user but the command line. The default build checks for dead code.
 #![cfg_attr(
-    not(all(feature = "cli", feature = "grpc", feature = "postgres")),
+    not(all(feature = "grpc", feature = "postgres", feature = "rabbitmq")),
     allow(dead_code, unused_imports)
 )]
 
@@ -27,6 +28,7 @@ mod error;
 mod faults;
 mod filter;
 mod front;
+mod gateway;
 mod gray;
 mod group;
 mod groups;

@@ -10,6 +10,7 @@ use super::error::BrokerResult;
 use super::explain::{Explanation, explain};
 use super::{Cluster, ClusterTask, Partial, Result, Task, merge};
 use crate::core::Broker;
+use crate::gateway::{Gateway, Problem};
 use crate::group::{Finding, Group, GroupStatus, Lag};
 use crate::groups::GroupHandle;
 use crate::model::{GroupName, LogPosition, Timestamp};
@@ -23,6 +24,15 @@ pub(crate) struct Groups {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Findings {
     pub findings: Vec<Finding>,
+    /// The clients that a gateway has refused, and its own work that fails.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gateway: Vec<Problem>,
+}
+
+impl Findings {
+    fn of_broker(findings: Vec<Finding>) -> Findings {
+        Findings { findings, gateway: Vec::new() }
+    }
 }
 
 /// A message, and each of its retries.
@@ -99,6 +109,10 @@ impl Task for ListGroups {
 }
 
 impl ClusterTask for ListGroups {
+    async fn on_gateway(self, gateway: &Gateway) -> Result<Self::Output> {
+        super::gateway::list(gateway).await
+    }
+
     async fn on_cluster(self, cluster: &Cluster) -> Result<Self::Output> {
         cluster.ask_all(&self).await.partial(|lists| {
             let mut by_group = BTreeMap::<_, Vec<_>>::new();
@@ -128,6 +142,10 @@ impl Task for ShowGroup {
 }
 
 impl ClusterTask for ShowGroup {
+    async fn on_gateway(self, gateway: &Gateway) -> Result<Self::Output> {
+        Ok(gateway.reports.status(&self.0).await?.into())
+    }
+
     async fn on_cluster(self, cluster: &Cluster) -> Result<Self::Output> {
         cluster.ask_all(&self).await.partial(|parts| {
             merge::status(self.0, parts.into_iter().map(|(broker, part)| (broker, part.report)))
@@ -142,11 +160,15 @@ impl Task for Diagnose {
     type Output = Partial<Findings>;
 
     async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
-        Ok(Findings { findings: diagnose(broker) }.into())
+        Ok(Findings::of_broker(diagnose(broker)).into())
     }
 }
 
 impl ClusterTask for Diagnose {
+    async fn on_gateway(self, gateway: &Gateway) -> Result<Self::Output> {
+        super::gateway::diagnose(gateway, None).await
+    }
+
     async fn on_cluster(self, cluster: &Cluster) -> Result<Self::Output> {
         cluster.ask_all(&self).await.partial(merge_findings)
     }
@@ -161,11 +183,15 @@ impl Task for DiagnoseGroup {
 
     async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
         broker.groups.require(self.0.as_str())?;
-        Ok(Findings { findings: diagnose_among(broker, |group| *group == self.0) }.into())
+        Ok(Findings::of_broker(diagnose_among(broker, |group| *group == self.0)).into())
     }
 }
 
 impl ClusterTask for DiagnoseGroup {
+    async fn on_gateway(self, gateway: &Gateway) -> Result<Self::Output> {
+        super::gateway::diagnose(gateway, Some(&self.0)).await
+    }
+
     async fn on_cluster(self, cluster: &Cluster) -> Result<Self::Output> {
         cluster.ask_all(&self).await.partial(merge_findings)
     }
@@ -173,7 +199,7 @@ impl ClusterTask for DiagnoseGroup {
 
 fn merge_findings(parts: Vec<(String, Partial<Findings>)>) -> Findings {
     let parts = parts.into_iter().map(|(broker, part)| (broker, part.report.findings));
-    Findings { findings: merge::findings(parts) }
+    Findings::of_broker(merge::findings(parts))
 }
 
 #[derive(Serialize, Deserialize)]

@@ -11,6 +11,7 @@ mod commands;
 pub(crate) mod controls;
 mod error;
 pub(crate) mod explain;
+mod gateway;
 pub(crate) mod group_configs;
 pub(crate) mod groups;
 pub(crate) mod members;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cluster, ClusterTask, Result, Task};
 use crate::core::Broker;
+use crate::gateway::Gateway;
 use crate::gray::{ClientPattern, Flag, Policy, PolicyError, TopicRule};
 use crate::model::{GroupName, Lane, Timestamp, TopicName};
 
@@ -18,6 +19,10 @@ impl Task for ShowPolicy {
 }
 
 impl ClusterTask for ShowPolicy {
+    async fn on_gateway(self, gateway: &Gateway) -> Result<Self::Output> {
+        Ok(gateway.operations.policy())
+    }
+
     async fn on_cluster(self, cluster: &Cluster) -> Result<Policy> {
         Ok(cluster.policy().await.policy.clone())
     }
@@ -33,7 +38,7 @@ pub(crate) enum ChangePolicy {
 }
 
 impl ChangePolicy {
-    fn apply(&self, policy: &mut Policy) -> std::result::Result<(), PolicyError> {
+    pub(super) fn apply(&self, policy: &mut Policy) -> std::result::Result<(), PolicyError> {
         match self {
             ChangePolicy::Flag(flag) => policy.set_flag(flag.clone()),
             ChangePolicy::Unflag { clients, group, exact } => {
@@ -77,6 +82,10 @@ impl Task for ChangePolicy {
 }
 
 impl ClusterTask for ChangePolicy {
+    async fn on_gateway(self, gateway: &Gateway) -> Result<Self::Output> {
+        super::gateway::change_policy(gateway, self).await
+    }
+
     async fn on_cluster(self, cluster: &Cluster) -> Result<Policy> {
         if let Some(check) = self.check() {
             cluster.ask_all(&check).await.require_no_refusal()?;

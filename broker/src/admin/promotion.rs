@@ -11,6 +11,7 @@ use super::groups::ShowGroup;
 use super::{Cluster, ClusterTask, Error, Kind, Result, Task, merge, promotion_warnings};
 use crate::core::Broker;
 use crate::error::Error as BrokerError;
+use crate::gateway::Gateway;
 use crate::gray::{Difference, Policy, PromotedClient};
 use crate::group::{GroupError, MemberStatus, Promotion, RollbackReport};
 use crate::model::{ClientId, GroupName, Lane, Timestamp, TopicName};
@@ -111,6 +112,10 @@ impl Task for Promote {
 }
 
 impl ClusterTask for Promote {
+    async fn on_gateway(self, gateway: &Gateway) -> Result<Self::Output> {
+        super::gateway::promote(gateway, self).await
+    }
+
     /// The flags are one change for all brokers, made once each has drained.
     async fn on_cluster(self, cluster: &Cluster) -> Result<PromotionReport> {
         let Promote { group, options } = self;
@@ -237,6 +242,12 @@ impl Task for PlanRollback {
 }
 
 impl ClusterTask for PlanRollback {
+    async fn on_gateway(self, gateway: &Gateway) -> Result<Self::Output> {
+        super::gateway::rollback_report(
+            gateway.operations.plan_rollback(self.group, self.lane).await,
+        )
+    }
+
     async fn on_cluster(self, cluster: &Cluster) -> Result<RollbackReport> {
         Ok(merge::rollback(cluster.ask_all(&self).await.require_found()?))
     }
@@ -271,6 +282,10 @@ impl Task for Rollback {
 }
 
 impl ClusterTask for Rollback {
+    async fn on_gateway(self, gateway: &Gateway) -> Result<Self::Output> {
+        super::gateway::rollback_report(gateway.operations.rollback(self.group, self.lane).await)
+    }
+
     async fn on_cluster(self, cluster: &Cluster) -> Result<RollbackReport> {
         // A broker that has just restarted knows no members yet, and would go ahead alone.
         let statuses = cluster.ask_all(&ShowGroup(self.group.clone())).await.require_found()?;

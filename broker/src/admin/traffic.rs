@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cluster, ClusterTask, Partial, Result, Task, merge};
 use crate::core::Broker;
+use crate::gateway::Gateway;
 use crate::groups::GroupHandle;
 use crate::model::{GroupName, Lane, TopicName};
 use crate::stats::{Meter, Throughput, Window};
@@ -99,6 +100,10 @@ impl Task for CountTraffic {
 }
 
 impl ClusterTask for CountTraffic {
+    async fn on_gateway(self, gateway: &Gateway) -> Result<Self::Output> {
+        Ok(super::gateway::traffic(gateway))
+    }
+
     async fn on_cluster(self, cluster: &Cluster) -> Result<Self::Output> {
         cluster.ask_all(&self).await.partial(|parts| {
             parts.into_iter().map(|(_, part)| part.report).reduce(add).unwrap_or_default()

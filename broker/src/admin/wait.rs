@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::groups::ShowGroup;
 use super::{Cluster, ClusterTask, Error, Kind, Result, Task};
 use crate::core::Broker;
+use crate::gateway::Gateway;
 use crate::group::Goal;
 use crate::model::{GroupName, Lane};
 
@@ -26,8 +27,8 @@ pub(crate) struct Awaited {
 }
 
 impl Awaited {
-    /// Calls `check` until it finds nothing that keeps the group from the goal.
-    async fn poll<F>(&self, timeout: Duration, check: impl Fn() -> F) -> Result<()>
+    /// Calls `check` until it finds nothing that keeps the group from the goal. `noun` is the word for a group.
+    async fn poll<F>(&self, timeout: Duration, noun: &str, check: impl Fn() -> F) -> Result<()>
     where
         F: Future<Output = Result<Option<String>>>,
     {
@@ -37,14 +38,14 @@ impl Awaited {
             let Some(distance) = check().await? else { return Ok(()) };
             let left = timeout.saturating_sub(began.elapsed());
             if left.is_zero() {
-                return Err(self.timed_out(timeout, &distance));
+                return Err(self.timed_out(timeout, noun, &distance));
             }
             let pause = (check_began.elapsed() * PAUSE_FACTOR).clamp(MIN_PAUSE, MAX_PAUSE);
             tokio::time::sleep(pause.min(left)).await;
         }
     }
 
-    fn timed_out(&self, timeout: Duration, distance: &str) -> Error {
+    fn timed_out(&self, timeout: Duration, noun: &str, distance: &str) -> Error {
         let Awaited { group, lane, goal } = self;
         let lane = lane.as_ref().map(|lane| format!("lane {lane} of ")).unwrap_or_default();
         let goal = match goal {
@@ -56,7 +57,7 @@ impl Awaited {
         Error::new(
             Kind::Conflict,
             format_args!(
-                "gave up after {seconds} s waiting for {lane}group {group} to {goal}: {distance}"
+                "gave up after {seconds} s waiting for {lane}{noun} {group} to {goal}: {distance}"
             ),
         )
     }
@@ -83,14 +84,20 @@ impl Task for Wait {
 
     async fn on_broker(self, broker: &Broker) -> Result<()> {
         self.awaited
-            .poll(self.timeout, || async { Ok(distance_from_goal(broker, &self.awaited)) })
+            .poll(self.timeout, "group", || async { Ok(distance_from_goal(broker, &self.awaited)) })
             .await
     }
 }
 
 impl ClusterTask for Wait {
+    async fn on_gateway(self, gateway: &Gateway) -> Result<Self::Output> {
+        let Awaited { group, lane, goal } = &self.awaited;
+        let check = || async { Ok(gateway.reports.distance(group, lane.as_ref(), *goal).await) };
+        self.awaited.poll(self.timeout, &gateway.about.group_word, check).await
+    }
+
     async fn on_cluster(self, cluster: &Cluster) -> Result<()> {
-        self.awaited.poll(self.timeout, || cluster_distance(cluster, &self.awaited)).await
+        self.awaited.poll(self.timeout, "group", || cluster_distance(cluster, &self.awaited)).await
     }
 }
 

@@ -22,6 +22,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use self::assignment::Assignment;
+pub(crate) use self::credentials::Credentials;
 pub use self::enums::{ClientAuth, FlushDiskType, RequestMode, TlsMode, TopicMessageType};
 pub use self::error::{ConfigError, Warning};
 pub(crate) use self::keys::MAX_QUEUES;

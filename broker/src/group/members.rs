@@ -73,6 +73,8 @@ pub(crate) enum Protocol {
     #[default]
     Remoting,
     Grpc,
+    /// Only a gateway has such clients.
+    Amqp,
 }
 
 /// The ways in which client libraries differ that matter to a group.

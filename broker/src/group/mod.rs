@@ -78,9 +78,10 @@ pub(crate) use promotion::{Promotion, RollbackReport, Skipped};
 pub(crate) use pull::{Pass, Pull, Selected, Selection};
 pub(crate) use release::{Check, Figures, PausedMember, Side, Survey, Verdict, VerdictLimits};
 pub use report::Goal;
+#[cfg(test)]
+pub(crate) use report::Reason;
 pub(crate) use report::{
     DeliveryReport, Finding, FindingKind, GroupStatus, Lag, LaneStatus, MemberStatus, TopicStatus,
+    Wait,
 };
-#[cfg(test)]
-pub(crate) use report::{Reason, Wait};
 pub(crate) use stored::{StoredChange, StoredGroup};

@@ -1,5 +1,6 @@
 //! The vocabulary that every layer shares: names, lanes, queues and time, each as its own type.
 
+pub(crate) mod foreign_names;
 mod gray_queue_routing;
 mod lane;
 mod names;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::foreign_names;
 use super::quoting::excerpt;
 
 pub(crate) const RETRY_PREFIX: &str = "%RETRY%";
@@ -21,6 +22,7 @@ const MAX_DERIVED_TOPIC_BYTES: usize = 255;
 /// Client 4.9 allows 255, but a longer group could have no retry topic.
 const MAX_GROUP_BYTES: usize = MAX_DERIVED_TOPIC_BYTES - RETRY_PREFIX.len();
 const MAX_PRODUCER_GROUP_BYTES: usize = 255;
+const MAX_FOREIGN_BYTES: usize = 255;
 const MAX_CLIENT_ID_BYTES: usize = 512;
 
 /// Why a text is not a name.
@@ -43,7 +45,16 @@ pub(super) struct Grammar {
 }
 
 impl Grammar {
-    const fn of_resource(kind: &'static str, limit: usize) -> Self {
+    fn of_resource(kind: &'static str, limit: usize) -> Self {
+        if foreign_names::are_allowed() {
+            let allows = |c: char| !c.is_control();
+            return Self {
+                kind,
+                limit: MAX_FOREIGN_BYTES,
+                allowed: "printable characters",
+                allows,
+            };
+        }
         let allows = |c: char| c.is_ascii_alphanumeric() || matches!(c, '%' | '|' | '_' | '-');
         Self { kind, limit, allowed: "letters, digits and % | _ -", allows }
     }
@@ -136,6 +147,11 @@ name! {
 }
 
 impl TopicName {
+    /// A name that may be that of a topic behind a gateway.
+    pub fn foreign(text: &str) -> Result<TopicName, NameError> {
+        foreign_names::allow(|| text.parse())
+    }
+
     fn grammar(text: &str) -> Grammar {
         let derived = text.starts_with(RETRY_PREFIX) || text.starts_with(DEAD_LETTER_PREFIX);
         let limit = if derived { MAX_DERIVED_TOPIC_BYTES } else { MAX_TOPIC_BYTES };
@@ -164,6 +180,11 @@ impl TopicName {
 }
 
 impl GroupName {
+    /// A name that may be that of a group behind a gateway.
+    pub fn foreign(text: &str) -> Result<GroupName, NameError> {
+        foreign_names::allow(|| text.parse())
+    }
+
     fn grammar(_: &str) -> Grammar {
         Grammar::of_resource("group name", MAX_GROUP_BYTES)
     }

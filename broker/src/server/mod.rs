@@ -1,6 +1,7 @@
 //! Wiring: opens the storage and the ports, starts the broker and its front ends, and stops them.
 
 mod addresses;
+mod gateway;
 mod options;
 mod ports;
 mod proxy;
@@ -9,6 +10,7 @@ mod roles;
 use std::sync::Arc;
 
 pub(crate) use addresses::{Addresses, LaneAddresses};
+pub(crate) use gateway::{GatewayAddresses, GatewayOptions, GatewayServer};
 pub(crate) use options::{GrpcPort, LanePorts, Location, Options, Role};
 pub(crate) use proxy::Proxy;
 
@@ -71,6 +73,7 @@ impl Server {
         let (broker, cluster, faults) = match &target {
             AdminTarget::Broker(broker) => (Some(Arc::clone(broker)), None, &broker.faults),
             AdminTarget::Cluster(cluster) => (None, Some(Arc::clone(cluster)), cluster.faults()),
+            AdminTarget::Gateway(_) => unreachable!("no role opens a gateway"),
         };
         let health = Health::default();
         let workers = broker

@@ -44,7 +44,7 @@ pub(super) struct Socket {
 }
 
 impl Socket {
-    fn bind(address: SocketAddr, role: &str, flag: &str) -> Result<Socket, BindError> {
+    pub fn bind(address: SocketAddr, role: &str, flag: &str) -> Result<Socket, BindError> {
         Socket::listen(address).map_err(|cause| BindError {
             address,
             role: role.to_owned(),

@@ -20,6 +20,7 @@ mod docs;
 mod embedding;
 mod faults;
 mod formats;
+mod gateway;
 mod grpc;
 mod http;
 mod lanes;

@@ -11,7 +11,7 @@ mod server;
 mod tests;
 mod verify;
 
-pub(crate) use client::connector;
+pub(crate) use client::{connector, upstream_connector};
 pub(crate) use error::TlsError;
 pub(crate) use pem_file::PemFile;
 pub(crate) use server::{HANDSHAKE, Tls};

@@ -19,6 +19,8 @@ use crate::group::Goal;
 use crate::model::{ClientId, GroupName, Lane, TopicName};
 
 pub(crate) const PREFIX: &str = "/api/v1";
+/// A gateway's answers have this header: its [`About`](crate::gateway::About), in the form of a query.
+pub(crate) const GATEWAY_HEADER: &str = "graymq-gateway";
 
 /// How long a promotion waits for its lane to drain, unless it says.
 pub(crate) const DEFAULT_PROMOTE_SECONDS: u64 = 60;

@@ -7,6 +7,7 @@ mod brokers;
 mod console;
 mod controls;
 mod decode;
+mod gateway;
 mod groups;
 mod input;
 mod messages;
@@ -98,6 +99,7 @@ impl HttpFront {
                     "there is no such route; the API is under /api/v1",
                 )
             })
+            .layer(middleware::from_fn_with_state(operator.clone(), gateway::speak_as_gateway))
             .layer(middleware::from_fn(audit::log_changes))
             .layer(middleware::from_fn_with_state(Arc::clone(&access), access::authorize));
         let router = Router::new()

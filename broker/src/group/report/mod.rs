@@ -20,7 +20,5 @@ pub use goal::Goal;
 pub(super) use goal::distance_from;
 pub(crate) use lag::Lag;
 pub(super) use lag::{has_backlog, lag_on, lags, offset_for_tools};
-#[cfg(test)]
-pub(crate) use status::Wait;
 pub(super) use status::status;
-pub(crate) use status::{GroupStatus, LaneStatus, MemberStatus, TopicStatus};
+pub(crate) use status::{GroupStatus, LaneStatus, MemberStatus, TopicStatus, Wait};

@@ -10,6 +10,8 @@ mod consume;
 mod controls;
 mod doctor;
 mod explain;
+#[cfg(feature = "rabbitmq")]
+mod gateway;
 mod gray;
 mod grpc_flags;
 mod java_options;
@@ -58,6 +60,9 @@ enum Command {
     Broker(Box<serve::Serve>),
     /// Pass gRPC connections on to a broker, in place of Apache's proxy
     Proxy(proxy::Proxy),
+    /// Give lanes to the clients of another broker
+    #[cfg(feature = "rabbitmq")]
+    Gateway(Box<gateway::Gateway>),
     /// Create, list and delete topics
     Topic(topic::Topic),
     /// Give a canary real traffic, judge it, and abort or finish
@@ -99,6 +104,8 @@ pub fn main() -> ExitCode {
         Command::Namesrv(serve) => serve.run(Role::NameServer),
         Command::Broker(serve) => serve.run(Role::Broker),
         Command::Proxy(proxy) => proxy.run(),
+        #[cfg(feature = "rabbitmq")]
+        Command::Gateway(gateway) => gateway.run(),
         Command::Topic(topic) => topic.run(),
         Command::Release(release) => match release.run() {
             Ok(status) => return status,

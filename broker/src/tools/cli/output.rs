@@ -14,6 +14,12 @@ pub(super) fn printable(text: impl Display) -> String {
     escaped
 }
 
+/// `word` as the first of a sentence.
+pub(super) fn capitalized(word: &str) -> String {
+    let mut chars = word.chars();
+    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
+}
+
 /// Prints lines. A reader that has gone, as `head` does, is no error.
 pub(super) fn print_lines(text: impl Display) {
     let lines =

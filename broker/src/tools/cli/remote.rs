@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::ErrorKind;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
@@ -14,7 +15,8 @@ use ureq::http::{Method, Request, StatusCode, header};
 use super::output::{json, print_lines, print_to_stderr};
 use crate::admin::{self, Partial};
 use crate::front::http::{Token, api};
-use crate::model::hide_secrets;
+use crate::gateway::About;
+use crate::model::{foreign_names, hide_secrets};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a closed port is tried, since a script may have started the server a line earlier.
@@ -41,6 +43,9 @@ pub(super) struct Remote {
     /// Print the server's answer as JSON
     #[arg(long, global = true, help_heading = "Server")]
     json: bool,
+    /// Set by the first answer, if the server is a gateway.
+    #[arg(skip)]
+    gateway: OnceLock<About>,
 }
 
 /// The server or one of its brokers has not answered. A later call may succeed.
@@ -84,6 +89,21 @@ impl Call {
 }
 
 impl Remote {
+    /// What the server has said about itself, if it has answered and is a gateway.
+    pub fn gateway(&self) -> Option<&About> {
+        self.gateway.get()
+    }
+
+    /// The server's word for a group, once it has answered.
+    pub fn group_word(&self) -> &str {
+        self.gateway().map_or("group", |about| &about.group_word)
+    }
+
+    /// The server's word for a topic, once it has answered.
+    pub fn topic_word(&self) -> &str {
+        self.gateway().map_or("topic", |about| &about.topic_word)
+    }
+
     /// The server's URL, without the password that it may hold for a proxy in front of the server.
     pub fn url(&self) -> String {
         hide_secrets(&self.server)
@@ -177,7 +197,10 @@ impl Remote {
             }
             bail!(error);
         }
-        serde_json::from_slice(&answer).with_context(not_graymq)
+        if let Some(about) = response.headers().get(api::GATEWAY_HEADER) {
+            _ = self.gateway.set(serde_urlencoded::from_bytes(about.as_bytes())?);
+        }
+        foreign_names::allow(|| serde_json::from_slice(&answer)).with_context(not_graymq)
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) const DEFAULT_FOLDER: &str = "graymq-data";
 const DEFAULT_PORTS: LanePorts = LanePorts { namesrv: 9876, broker: 10911 };
 const DEFAULT_GRAY_PORTS: LanePorts = LanePorts { namesrv: 9877, broker: 10921 };
 /// The default of `--server`. `graymq broker` uses the next port, so that a name server can have this one.
-const DEFAULT_HTTP_PORT: u16 = 9870;
+pub(super) const DEFAULT_HTTP_PORT: u16 = 9870;
 const DEFAULT_BROKER_HTTP_PORT: u16 = 9871;
 
 #[derive(Args)]

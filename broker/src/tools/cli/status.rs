@@ -3,7 +3,7 @@
 use clap::Args;
 use ureq::http::Method;
 
-use super::output::{count, printable, table};
+use super::output::{capitalized, count, printable, table};
 use super::remote::{Call, Remote};
 use crate::front::http::api::Groups;
 use crate::group::{GroupStatus, LaneStatus, MemberStatus, PausedMember, Protocol, TopicStatus};
@@ -12,6 +12,7 @@ use crate::model::GroupName;
 #[derive(Args)]
 pub(super) struct Status {
     /// The one group to show; all of them if absent
+    #[arg(value_parser = GroupName::foreign)]
     group: Option<GroupName>,
     #[command(flatten)]
     remote: Remote,
@@ -19,28 +20,44 @@ pub(super) struct Status {
 
 impl Status {
     pub fn run(self) -> anyhow::Result<()> {
-        match &self.group {
-            Some(group) => self
-                .remote
-                .show(Call::new(Method::GET, &["groups", group.as_str()]), describe)
-                .map(drop),
-            None => self.remote.show(Call::new(Method::GET, &["groups"]), describe_all).map(drop),
+        let Status { group, remote } = &self;
+        match group {
+            Some(group) => {
+                let call = Call::new(Method::GET, &["groups", group.as_str()]);
+                remote.show(call, |status| describe(status, remote)).map(drop)
+            }
+            None => {
+                let call = Call::new(Method::GET, &["groups"]);
+                remote.show(call, |groups| describe_all(groups, remote)).map(drop)
+            }
         }
     }
 }
 
-fn describe_all(Groups { groups }: &Groups) -> String {
+fn describe_all(Groups { groups }: &Groups, remote: &Remote) -> String {
     if groups.is_empty() {
-        return "No consumer group has connected yet.".to_owned();
+        return match remote.gateway() {
+            Some(about) => format!("No {} is read through this gateway yet.", about.group_word),
+            None => "No consumer group has connected yet.".to_owned(),
+        };
     }
-    groups.iter().map(describe).collect::<Vec<_>>().join("\n\n")
+    groups.iter().map(|status| describe(status, remote)).collect::<Vec<_>>().join("\n\n")
 }
 
-fn describe(GroupStatus { group, broadcasting, lanes, paused }: &GroupStatus) -> String {
+fn describe(
+    GroupStatus { group, broadcasting, lanes, paused }: &GroupStatus,
+    remote: &Remote,
+) -> String {
+    let noun = capitalized(remote.group_word());
     let mut parts =
-        vec![format!("Group {group}{}", if *broadcasting { " (broadcasting)" } else { "" })];
+        vec![format!("{noun} {group}{}", if *broadcasting { " (broadcasting)" } else { "" })];
     let topics = lanes.iter().flat_map(topic_rows);
-    parts.push(table(["LANE", "MEMBERS", "TOPIC", "FILTER", "LAG", "WAITS FOR"], topics));
+    parts.push(if remote.gateway().is_some() {
+        let rows = topics.map(|[lane, members, _, _, lag, wait]| [lane, members, lag, wait]);
+        table(["LANE", "MEMBERS", "LAG", "WAITS FOR"], rows)
+    } else {
+        table(["LANE", "MEMBERS", "TOPIC", "FILTER", "LAG", "WAITS FOR"], topics)
+    });
     let retrying = lanes.iter().filter(|status| status.waiting_retries > 0);
     parts.extend(retrying.map(|LaneStatus { lane, waiting_retries, .. }| {
         format!("Lane {lane} has {} waiting for a retry.", count(waiting_retries, "failed message"))
@@ -96,7 +113,7 @@ fn topic_rows(status: &LaneStatus) -> Vec<[String; 6]> {
 fn member_row(status: &LaneStatus, member: &MemberStatus) -> [String; 4] {
     let lane = format!("{}{}", status.lane, if member.changing_lane { " (joining)" } else { "" });
     let language = match member.protocol {
-        Protocol::Remoting => member.language.clone(),
+        Protocol::Remoting | Protocol::Amqp => member.language.clone(),
         Protocol::Grpc => format!("{} (gRPC)", member.language),
     };
     [lane, member.client_id.to_string(), member.address.to_string(), language]

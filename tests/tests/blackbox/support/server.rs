@@ -25,6 +25,8 @@ pub fn graymq() -> Command {
         "GRAYMQ_HOST",
         "GRAYMQ_CONTAINER",
         "GRAYMQ_FLAG_STORE",
+        "GRAYMQ_UPSTREAM_USER",
+        "GRAYMQ_UPSTREAM_PASSWORD",
         "JAVA_OPT",
         "JAVA_OPT_EXT",
         "NAMESRV_ADDR",
@@ -73,7 +75,7 @@ impl Server {
         Server::launch("serve", flags).await
     }
 
-    /// Starts `serve`, `namesrv`, `broker` or `proxy`, on free ports unless `flags` name some.
+    /// Starts the server of this subcommand, on free ports unless `flags` name some.
     pub async fn launch(role: &str, flags: &[&str]) -> Server {
         let folder = tempfile::tempdir().unwrap();
         let flags: Vec<String> = [role].iter().chain(flags).map(ToString::to_string).collect();
@@ -145,6 +147,11 @@ impl Server {
         ports[role].as_str().unwrap().to_owned()
     }
 
+    /// The address of a lane's port on a gateway.
+    pub fn gateway_address(&self, lane: &str) -> String {
+        self.ports["lanes"][lane].as_str().unwrap().to_owned()
+    }
+
     pub fn url(&self) -> String {
         format!("http://{}", self.address("normal", "http"))
     }
@@ -210,6 +217,7 @@ fn spawn(folder: &Path, flags: &[String]) -> Child {
     command.args(flags).args(["--ports-file", "ports.json"]);
     let ports: &[&str] = match flags[0].as_str() {
         "proxy" => &["--grpc-port"],
+        "gateway" => &["--port", "--http-port"],
         _ => &["--namesrv-port", "--broker-port", "--http-port"],
     };
     for &port in ports {

@@ -1,5 +1,6 @@
 //! `/metrics`: the broker's figures under Apache's names, with a `lane` label where lanes differ.
 
+mod gateway;
 mod metrics_text;
 mod name_server;
 mod releases;
@@ -80,6 +81,7 @@ pub(super) fn route(target: AdminTarget) -> MethodRouter {
         let text = match &target {
             AdminTarget::Broker(broker) => blocking(|| scrape(text, broker)),
             AdminTarget::Cluster(cluster) => name_server::scrape(text, cluster.health()),
+            AdminTarget::Gateway(gateway) => gateway::scrape(text, gateway).await,
         };
         ([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response()
     })

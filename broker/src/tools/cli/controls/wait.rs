@@ -8,12 +8,13 @@ use ureq::http::Method;
 use crate::front::http::api;
 use crate::group::Goal;
 use crate::model::{GroupName, Lane};
-use crate::tools::cli::output::count;
+use crate::tools::cli::output::{capitalized, count};
 use crate::tools::cli::remote::{Call, Remote, seconds};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("goal").required(true)))]
 pub(in crate::tools::cli) struct Wait {
+    #[arg(value_parser = GroupName::foreign)]
     group: GroupName,
     /// Until it has exactly this many members
     #[arg(long, value_name = "N", group = "goal")]
@@ -34,17 +35,17 @@ pub(in crate::tools::cli) struct Wait {
 impl Wait {
     pub fn run(self) -> anyhow::Result<()> {
         let Wait { group, members, lane, timeout, remote, .. } = self;
-        let subject = match &lane {
-            Some(lane) => format!("Lane {lane} of group {group}"),
-            None => format!("Group {group}"),
+        let subject = || match &lane {
+            Some(lane) => format!("Lane {lane} of {} {group}", remote.group_word()),
+            None => format!("{} {group}", capitalized(remote.group_word())),
         };
         let until = members.map_or(Goal::Drained, Goal::Members);
         let call = Call::new(Method::POST, &["groups", group.as_str(), "wait"])
-            .body(&api::Wait { until, lane, timeout_seconds: Some(timeout) })
+            .body(&api::Wait { until, lane: lane.clone(), timeout_seconds: Some(timeout) })
             .waiting(Duration::from_secs(timeout));
         let describe = |_: &api::Done| match until {
-            Goal::Members(members) => format!("{subject} has {}.", count(members, "member")),
-            Goal::Drained => format!("{subject} has drained."),
+            Goal::Members(members) => format!("{} has {}.", subject(), count(members, "member")),
+            Goal::Drained => format!("{} has drained.", subject()),
         };
         remote.show(call, describe).map(drop)
     }

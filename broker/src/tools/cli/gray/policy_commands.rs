@@ -11,12 +11,13 @@ use crate::model::{GroupName, Lane, TopicName};
 use crate::tools::cli::output::{printable, table};
 use crate::tools::cli::remote::{Call, Remote};
 
-/// Makes a change, and prints `outcome`.
-fn change(remote: &Remote, call: Call, outcome: &str) -> anyhow::Result<()> {
+/// Makes a change, and prints `outcome`. That is worded after the answer, in the server's words.
+fn change(remote: &Remote, call: Call, outcome: impl FnOnce() -> String) -> anyhow::Result<()> {
     let describe = |policy: &api::Policy| match policy.switched_on {
-        true => outcome.to_owned(),
+        true => outcome(),
         false => format!(
-            "{outcome}\nWhile the switch is off, every client is normal; `graymq gray switch on` ends that."
+            "{}\nWhile the switch is off, every client is normal; `graymq gray switch on` ends that.",
+            outcome()
         ),
     };
     remote.show(call, describe).map(drop)
@@ -29,7 +30,7 @@ pub(super) struct PutFlag {
     /// `normal`, `gray` or another name
     lane: Lane,
     /// The one group that the flag holds for
-    #[arg(long)]
+    #[arg(long, value_parser = GroupName::foreign)]
     group: Option<GroupName>,
 }
 
@@ -42,7 +43,7 @@ impl PutFlag {
         change(
             remote,
             Call::new(Method::PUT, &["flags"]).body(&Flag { client, group, lane }),
-            &outcome,
+            || outcome,
         )
     }
 }
@@ -52,7 +53,7 @@ pub(super) struct Unflag {
     /// The client id or glob that was flagged; '*' matches every flag
     client: ClientPattern,
     /// Only the flags of this group
-    #[arg(long)]
+    #[arg(long, value_parser = GroupName::foreign)]
     group: Option<GroupName>,
 }
 
@@ -61,12 +62,13 @@ impl Unflag {
         let call = Call::new(Method::DELETE, &["flags"])
             .query("client", Some(&self.client))
             .query("group", self.group);
-        change(remote, call, &format!("Removed the flags that match {}.", self.client))
+        change(remote, call, || format!("Removed the flags that match {}.", self.client))
     }
 }
 
 #[derive(Args)]
 pub(super) struct Strict {
+    #[arg(value_parser = GroupName::foreign)]
     group: GroupName,
     #[command(flatten)]
     lane_flag: LaneFlag,
@@ -83,13 +85,14 @@ impl Strict {
             false => (Method::PUT, "is strict: its messages wait for its members"),
         };
         let call = Call::new(method, &["groups", group.as_str(), "lanes", lane.as_str(), "strict"]);
-        change(remote, call, &format!("Lane {lane} of group {group} {effect}."))
+        change(remote, call, || format!("Lane {lane} of {} {group} {effect}.", remote.group_word()))
     }
 }
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("rule").required(true))]
 pub(super) struct Route {
+    #[arg(value_parser = TopicName::foreign)]
     topic: TopicName,
     #[command(flatten)]
     lane_flag: LaneFlag,
@@ -112,11 +115,14 @@ impl Route {
             Some(marks) => (Call::new(Method::PUT, &path).body(&marks), describe_marks(&marks)),
             None => (Call::new(Method::DELETE, &path), "nothing by rule".to_owned()),
         };
-        let mut outcome = format!("For lane {lane}, topic {topic} marks {marked}.");
-        if !off && is_unknown(remote, &topic) {
-            outcome += "\nThere is no such topic yet. If its name is right, the rule holds once it exists.";
-        }
-        change(remote, call, &outcome)
+        let warning = if !off && is_unknown(remote, &topic) {
+            "\nThere is no such topic yet. If its name is right, the rule holds once it exists."
+        } else {
+            ""
+        };
+        change(remote, call, || {
+            format!("For lane {lane}, {} {topic} marks {marked}.{warning}", remote.topic_word())
+        })
     }
 }
 
@@ -152,11 +158,9 @@ pub(super) struct Switch {
 impl Switch {
     pub fn run(self, remote: &Remote) -> anyhow::Result<()> {
         let on = self.position == Position::On;
-        change(
-            remote,
-            Call::new(Method::PUT, &["switch"]).body(&api::Switch { on }),
-            describe_switch(on),
-        )
+        change(remote, Call::new(Method::PUT, &["switch"]).body(&api::Switch { on }), || {
+            describe_switch(on).to_owned()
+        })
     }
 }
 
@@ -165,10 +169,14 @@ fn describe_switch(on: bool) -> &'static str {
 }
 
 pub(super) fn show(remote: &Remote) -> anyhow::Result<()> {
-    remote.show(Call::new(Method::GET, &["policy"]), describe).map(drop)
+    remote.show(Call::new(Method::GET, &["policy"]), |policy| describe(policy, remote)).map(drop)
 }
 
-fn describe(api::Policy { switched_on, flags, strict, rules }: &api::Policy) -> String {
+fn describe(
+    api::Policy { switched_on, flags, strict, rules }: &api::Policy,
+    remote: &Remote,
+) -> String {
+    let [group, topic] = [remote.group_word(), remote.topic_word()].map(str::to_uppercase);
     let mut parts = vec![describe_switch(*switched_on).to_owned()];
     if !flags.is_empty() {
         let row = |Flag { client, group, lane }: &Flag| {
@@ -178,11 +186,11 @@ fn describe(api::Policy { switched_on, flags, strict, rules }: &api::Policy) -> 
                 lane.to_string(),
             ]
         };
-        parts.push(table(["FLAGGED CLIENT", "GROUP", "LANE"], flags.iter().map(row)));
+        parts.push(table(["FLAGGED CLIENT", &group, "LANE"], flags.iter().map(row)));
     }
     if !strict.is_empty() {
         parts.push(table(
-            ["STRICT GROUP", "LANE"],
+            [&format!("STRICT {group}"), "LANE"],
             strict.iter().map(|strict| [strict.group.to_string(), strict.lane.to_string()]),
         ));
     }
@@ -190,7 +198,7 @@ fn describe(api::Policy { switched_on, flags, strict, rules }: &api::Policy) -> 
         let row = |api::Rule { topic, lane, marks }: &api::Rule| {
             [topic.to_string(), lane.to_string(), describe_marks(marks)]
         };
-        parts.push(table(["TOPIC", "LANE", "MARKS"], rules.iter().map(row)));
+        parts.push(table([&topic, "LANE", "MARKS"], rules.iter().map(row)));
     }
     parts.join("\n\n")
 }

@@ -15,6 +15,7 @@ use crate::tools::cli::remote::{Call, Remote, seconds};
 
 #[derive(Args)]
 pub(super) struct Promote {
+    #[arg(value_parser = GroupName::foreign)]
     group: GroupName,
     #[command(flatten)]
     lane_flag: LaneFlag,
@@ -36,7 +37,7 @@ impl Promote {
             Call::new(Method::POST, &["groups", group.as_str(), "lanes", lane.as_str(), "promote"])
                 .body(&api::Promote { client, timeout_seconds: Some(timeout), force })
                 .waiting(Duration::from_secs(timeout));
-        let report = remote.show(call, |report| describe_promotion(report, &lane))?;
+        let report = remote.show(call, |report| describe_promotion(report, &lane, remote))?;
         report.warnings.iter().for_each(print_warning);
         Ok(())
     }
@@ -45,6 +46,7 @@ impl Promote {
 fn describe_promotion(
     PromotionReport { promoted, lane_ended, differences, undrained, .. }: &PromotionReport,
     lane: &Lane,
+    remote: &Remote,
 ) -> String {
     let mut lines: Vec<String> =
         promoted.iter().map(|client| format!("Client {client} is now normal.")).collect();
@@ -59,7 +61,12 @@ fn describe_promotion(
         }
         (false, _) => format!("Lane {lane} goes on, as it has other members or is strict."),
     });
-    if !promoted.is_empty() {
+    if let Some(about) = remote.gateway() {
+        lines.push(format!(
+            "The {lane} port is normal for this {} until it has had no member for the grace period. Redeploy the promoted instances on the normal port before the next canary.",
+            about.group_word
+        ));
+    } else if !promoted.is_empty() {
         lines.push(format!(
             "A promoted instance that restarts under a new id on the {lane} port is {lane} again, so redeploy it on the normal one."
         ));
@@ -69,6 +76,7 @@ fn describe_promotion(
 
 #[derive(Args)]
 pub(super) struct Rollback {
+    #[arg(value_parser = GroupName::foreign)]
     group: GroupName,
     #[command(flatten)]
     lane_flag: LaneFlag,

@@ -1,0 +1,227 @@
+//! The life of a claim, on a model of a broker and with a paused clock.
+
+use std::collections::BTreeMap;
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::members::{Member, Subscriber};
+use super::upstream::{Backlog, Upstream};
+use super::{About, Error, Gateway, GroupLane, Result, Setup, Transport};
+use crate::config::Settings;
+use crate::group::{ConsumeType, Protocol};
+use crate::model::{GroupName, Lane};
+use crate::storage::{self, Metadata};
+
+const GRACE: Duration = Duration::from_secs(30);
+const MOMENT: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct LaneState {
+    is_open: bool,
+    ready: u64,
+}
+
+#[derive(Default)]
+struct BrokerState {
+    is_down: bool,
+    lanes: BTreeMap<GroupLane, LaneState>,
+    merged: u64,
+}
+
+#[derive(Default)]
+struct Broker(Mutex<BrokerState>);
+
+impl Broker {
+    fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut BrokerState) -> T,
+    ) -> BoxFuture<'_, Result<T>> {
+        let mut state = self.0.lock();
+        let down = Error::Upstream("the broker is down".to_owned());
+        ready(if state.is_down { Err(down) } else { Ok(work(&mut state)) }).boxed()
+    }
+}
+
+impl Upstream for Broker {
+    fn about(&self) -> About {
+        let [broker, upstream, scope, group_word, topic_word] =
+            ["Model", "nowhere", "everything", "queue", "exchange"].map(String::from);
+        About { broker, upstream, scope, group_word, topic_word }
+    }
+
+    fn ping(&self) -> BoxFuture<'_, Result<()>> {
+        self.call(|_| ())
+    }
+
+    fn check(&self, _: &GroupLane) -> BoxFuture<'_, Result<()>> {
+        self.ping()
+    }
+
+    fn prepare(&self, key: &GroupLane) -> BoxFuture<'_, Result<()>> {
+        self.call(|state| _ = state.lanes.entry(key.clone()).or_default())
+    }
+
+    fn open(&self, key: &GroupLane) -> BoxFuture<'_, Result<()>> {
+        self.call(|state| state.lanes.entry(key.clone()).or_default().is_open = true)
+    }
+
+    fn close(&self, key: &GroupLane) -> BoxFuture<'_, Result<()>> {
+        self.call(|state| {
+            _ = state.lanes.entry(key.clone()).and_modify(|lane| lane.is_open = false)
+        })
+    }
+
+    fn merge(&self, key: &GroupLane, _: CancellationToken) -> BoxFuture<'_, Result<()>> {
+        self.call(|state| {
+            state.merged += std::mem::take(&mut state.lanes.get_mut(key).unwrap().ready)
+        })
+    }
+
+    fn remove(&self, key: &GroupLane) -> BoxFuture<'_, Result<()>> {
+        self.call(|state| _ = state.lanes.remove(key))
+    }
+
+    fn backlog(&self, key: &GroupLane) -> BoxFuture<'_, Result<Option<Backlog>>> {
+        self.call(|state| Some(Backlog { ready: state.lanes.get(key)?.ready, consumers: 0 }))
+    }
+}
+
+struct World {
+    broker: Arc<Broker>,
+    metadata: Arc<dyn Metadata>,
+    gateway: Gateway,
+    upkeep: JoinHandle<()>,
+    key: GroupLane,
+}
+
+impl World {
+    fn new() -> World {
+        World::open(Arc::default(), storage::metadata_in_memory())
+    }
+
+    fn open(broker: Arc<Broker>, metadata: Arc<dyn Metadata>) -> World {
+        let settings = Settings { gray_grace: GRACE, ..Settings::default() };
+        let setup = Setup {
+            transport: Arc::new(Transport::new(Vec::new(), &settings).unwrap()),
+            settings,
+            account: None,
+            metadata: Arc::clone(&metadata),
+            lanes: [Lane::gray()].into(),
+        };
+        let gateway = Gateway::open(broker.clone(), Arc::default(), setup).unwrap();
+        let key = GroupLane::new(&GroupName::foreign("billing.orders").unwrap(), &Lane::gray());
+        World { upkeep: tokio::spawn(gateway.keep_claims()), broker, metadata, gateway, key }
+    }
+
+    fn restart(self) -> World {
+        self.upkeep.abort();
+        World::open(self.broker, self.metadata)
+    }
+
+    /// A subscription on the gray port, which the broker has not answered yet.
+    async fn ask(&self) -> Member {
+        let subscriber = Subscriber {
+            client: "canary".parse().unwrap(),
+            address: "127.0.0.1:1".parse().unwrap(),
+            language: String::new(),
+            protocol: Protocol::Amqp,
+            consume_type: ConsumeType::Push,
+            port: Lane::gray(),
+        };
+        let member = self.gateway.claims.join(&self.key.group, subscriber);
+        self.gateway.claims.prepare(&member).await.unwrap();
+        member
+    }
+
+    async fn canary(&self, backlog: u64) -> Member {
+        let member = self.ask().await;
+        member.accept();
+        self.gateway.claims.accept(&self.key).await.unwrap();
+        self.broker.0.lock().lanes.get_mut(&self.key).unwrap().ready += backlog;
+        member
+    }
+
+    /// The lane on the broker after `time`, and how many messages have been merged.
+    async fn after(&self, time: Duration) -> (Option<LaneState>, u64) {
+        sleep(time).await;
+        let state = self.broker.0.lock();
+        (state.lanes.get(&self.key).copied(), state.merged)
+    }
+}
+
+const CLOSED: Option<LaneState> = Some(LaneState { is_open: false, ready: 0 });
+
+fn open_with(ready: u64) -> Option<LaneState> {
+    Some(LaneState { is_open: true, ready })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscription_that_the_broker_refuses_never_gets_a_claim() {
+    let world = World::new();
+    let refused = world.ask().await;
+    assert_eq!(world.after(GRACE * 2).await, (CLOSED, 0));
+    drop(refused);
+    assert_eq!(world.after(GRACE + MOMENT).await, (None, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_lapses_after_the_grace_period_and_its_lane_goes_after_another() {
+    let world = World::new();
+    let canary = world.canary(5).await;
+    assert_eq!(world.after(GRACE * 2).await, (open_with(5), 0));
+    drop(canary);
+    assert_eq!(world.after(GRACE / 2).await, (open_with(5), 0));
+    assert_eq!(world.after(GRACE).await, (CLOSED, 5));
+    assert_eq!(world.after(GRACE).await, (None, 5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_grace_period_starts_again_with_the_gateway() {
+    let world = World::new();
+    drop(world.canary(5).await);
+    sleep(GRACE * 3 / 4).await;
+    let world = world.restart();
+    assert_eq!(world.after(GRACE * 3 / 4).await, (open_with(5), 0));
+    assert_eq!(world.after(GRACE / 2).await, (CLOSED, 5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lane_stays_while_a_client_holds_one_of_its_messages() {
+    let world = World::new();
+    let held = world.canary(0).await.meter.receive();
+    assert_eq!(world.after(GRACE * 5).await, (CLOSED, 0));
+    drop(held);
+    assert_eq!(world.after(GRACE + MOMENT).await, (None, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_merge_that_fails_is_reported_until_it_succeeds() {
+    let world = World::new();
+    drop(world.canary(5).await);
+    world.broker.0.lock().is_down = true;
+    assert_eq!(world.after(GRACE * 5).await, (open_with(5), 0));
+    let problems = || world.gateway.claims.problems.all();
+    let expected = "lane gray of billing.orders cannot be opened or merged: the broker is down";
+    assert_eq!(problems()[0].problem, expected);
+    world.broker.0.lock().is_down = false;
+    assert_eq!(world.after(MOMENT).await, (CLOSED, 5));
+    assert!(problems().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_promotion_that_does_not_drain_changes_nothing() {
+    let world = World::new();
+    let _canary = world.canary(5).await;
+    let refusal = world.gateway.operations.promote(&world.key, MOMENT, false).await.err().unwrap();
+    assert!(refusal.to_string().contains("it still has a lag of 5 after 3 s"), "{refusal}");
+    assert_eq!(world.after(GRACE * 2).await, (open_with(5), 0));
+    assert!(world.gateway.operations.policy().flags().is_empty());
+}

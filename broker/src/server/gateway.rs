@@ -1,0 +1,115 @@
+//! Wiring for a gateway: a port for each lane, and the HTTP port.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::ports::{BindError, Socket};
+use crate::admin::AdminTarget;
+use crate::auth::tls::TlsError;
+use crate::background::Health;
+use crate::config::{Credentials, Settings};
+use crate::front::http::{Access, HttpFront, Token};
+use crate::front::{Accepted, Listeners};
+use crate::gateway::{self, Gateway, Opened, Setup, Transport};
+use crate::model::Lane;
+use crate::route::Endpoint;
+use crate::storage::{self, MetadataError};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum GatewayStartError {
+    #[error(transparent)]
+    Bind(#[from] BindError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(transparent)]
+    Metadata(#[from] MetadataError),
+    #[error(transparent)]
+    Gateway(#[from] gateway::Error),
+}
+
+pub(crate) struct GatewayOptions {
+    pub settings: Settings,
+    pub upstream: Vec<Endpoint>,
+    pub account: Option<Credentials>,
+    pub folder: PathBuf,
+    pub host: IpAddr,
+    /// Normal's included. 0 picks a free one.
+    pub ports: BTreeMap<Lane, u16>,
+    pub http_port: u16,
+    pub http_token: Option<Token>,
+    pub http_open: bool,
+}
+
+/// The JSON form is that of `--ports-file`.
+#[derive(Serialize)]
+pub(crate) struct GatewayAddresses {
+    /// Normal's included.
+    pub lanes: BTreeMap<Lane, SocketAddr>,
+    pub http: SocketAddr,
+}
+
+pub(crate) struct GatewayServer {
+    pub addresses: GatewayAddresses,
+    pub gateway: Arc<Gateway>,
+    listeners: Listeners,
+}
+
+impl GatewayServer {
+    /// `open` makes the gateway for one kind of broker.
+    pub fn start(
+        options: GatewayOptions,
+        open: impl FnOnce(Setup) -> gateway::Result<Opened>,
+    ) -> Result<GatewayServer, GatewayStartError> {
+        let GatewayOptions { settings, upstream, account, folder, host, ports, .. } = options;
+        let transport = Arc::new(Transport::new(upstream, &settings)?);
+        // Ports come first, so that a start that fails on one leaves no data folder behind.
+        let mut sockets = BTreeMap::new();
+        for (lane, port) in ports {
+            let flag =
+                if lane.is_normal() { "--port".to_owned() } else { format!("--lane {lane}=PORT") };
+            let socket = Socket::bind((host, port).into(), &format!("port of lane {lane}"), &flag)?;
+            sockets.insert(lane, socket);
+        }
+        let http = Socket::bind((host, options.http_port).into(), "HTTP port", "--http-port")?;
+        let addresses = GatewayAddresses {
+            lanes: sockets.iter().map(|(lane, socket)| (lane.clone(), socket.address)).collect(),
+            http: http.address,
+        };
+
+        let (metadata, lanes) = (storage::metadata_on_disk(&folder)?, sockets.keys().cloned());
+        let setup = Setup { settings, transport, account, metadata, lanes: lanes.collect() };
+        let Opened { gateway, work, serve } = open(setup)?;
+        let (gateway, health) = (Arc::new(gateway), Health::default());
+        let listeners = Listeners::new(Arc::default());
+        // These two outlast the ports, since a connection that ends lets its moves finish.
+        tokio::spawn(health.watch_future("upstream", work));
+        tokio::spawn(health.watch_future("claims", gateway.keep_claims()));
+        for (lane, socket) in sockets {
+            let serve = Arc::clone(&serve);
+            listeners.add(socket.listener, move |Accepted { stream, client, stop, .. }| {
+                serve(stream, (client, lane.clone()), stop)
+            });
+        }
+        let access = Access {
+            host,
+            token: options.http_token,
+            open: options.http_open,
+            clients_sign: false,
+        };
+        if let Some(cause) = access.why_closed() {
+            tracing::info!("{cause}");
+        }
+        let front = HttpFront::new(AdminTarget::Gateway(Arc::clone(&gateway)), access, health);
+        listeners.add(http.listener, move |accepted| front.clone().serve(accepted));
+        Ok(GatewayServer { addresses, gateway, listeners })
+    }
+
+    /// Ends every connection. All that a gateway stores is on disk already.
+    pub async fn stop(self) {
+        self.listeners.close().await;
+    }
+}

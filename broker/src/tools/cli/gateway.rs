@@ -1,0 +1,209 @@
+//! `graymq gateway`: gives lanes to the clients of another broker, until it is told to stop.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::{Args, Subcommand};
+
+use super::logging::Logging;
+use super::output::{print_lines, table};
+use super::path_argument::path;
+use super::ports_file::PortsFile;
+use super::server_flags::{DEFAULT_HTTP_PORT, assignment, host};
+use crate::config::{Applied, Credentials, Settings};
+use crate::front::http::Token;
+use crate::gateway::rabbitmq::VirtualHost;
+use crate::gateway::{self, About, Opened, Setup};
+use crate::model::Lane;
+use crate::route::Endpoint;
+use crate::server::{GatewayAddresses, GatewayOptions, GatewayServer};
+use crate::sys::{allow_many_open_files, stop_signal};
+
+const USER_VARIABLE: &str = "GRAYMQ_UPSTREAM_USER";
+const PASSWORD_VARIABLE: &str = "GRAYMQ_UPSTREAM_PASSWORD";
+
+#[derive(Args)]
+pub(super) struct Gateway {
+    #[command(subcommand)]
+    broker: Broker,
+}
+
+#[derive(Subcommand)]
+enum Broker {
+    /// In front of RabbitMQ, for clients of AMQP 0-9-1
+    ///
+    /// Clients log in as themselves. For its own work the gateway logs in with GRAYMQ_UPSTREAM_USER
+    /// and GRAYMQ_UPSTREAM_PASSWORD, or else as guest. Its default ports are 5682, and gray=5683.
+    Rabbitmq {
+        /// The one virtual host that has lanes
+        #[arg(long, value_name = "NAME", default_value = "/")]
+        vhost: VirtualHost,
+        #[command(flatten)]
+        flags: Flags,
+    },
+}
+
+impl Gateway {
+    pub fn run(self) -> anyhow::Result<()> {
+        match self.broker {
+            Broker::Rabbitmq { vhost, flags } => {
+                flags.serve(5682, |setup| gateway::rabbitmq::open(setup, vhost))
+            }
+        }
+    }
+}
+
+/// The flags of a gateway with one port for each lane.
+#[derive(Args)]
+struct Flags {
+    /// The broker; name several nodes of a cluster with commas, and one that answers is used
+    #[arg(long, value_name = "HOST:PORT", required = true, value_delimiter = ',')]
+    upstream: Vec<Endpoint>,
+    /// Where claims, rules and the switch are kept
+    #[arg(long, value_name = "DIR", default_value = "graymq-gateway", value_parser = path())]
+    data: PathBuf,
+    /// One setting: grayGraceMillis, grayProperty, useTLS or a tls key; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
+
+    /// The address to listen on
+    #[arg(long, value_name = "ADDR", value_parser = host, env = "GRAYMQ_HOST", default_value = "127.0.0.1", help_heading = "Network")]
+    host: IpAddr,
+    /// The normal lane's port; 0 picks a free one, here and below
+    #[arg(long, value_name = "PORT", help_heading = "Network")]
+    port: Option<u16>,
+    /// Another lane's port; repeatable [default: gray, at the port after normal's]
+    #[arg(long = "lane", value_name = "NAME=PORT", value_parser = lane, help_heading = "Network")]
+    lanes: Vec<(Lane, u16)>,
+    /// Have no port but normal's, as another gateway serves the canaries
+    #[arg(long, conflicts_with = "lanes", help_heading = "Network")]
+    normal_only: bool,
+    /// The HTTP port
+    #[arg(long, value_name = "PORT", default_value_t = DEFAULT_HTTP_PORT, help_heading = "Network")]
+    http_port: u16,
+    /// The token that callers of the HTTP API must present
+    #[arg(
+        long,
+        value_name = "TOKEN",
+        env = "GRAYMQ_TOKEN",
+        hide_env_values = true,
+        help_heading = "Network"
+    )]
+    http_token: Option<String>,
+    /// Serve the HTTP API beyond loopback without a token
+    #[arg(long, help_heading = "Network")]
+    http_open: bool,
+    #[command(flatten)]
+    ports_file: PortsFile,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+impl Flags {
+    fn serve(
+        self,
+        default_port: u16,
+        open: impl FnOnce(Setup) -> gateway::Result<Opened>,
+    ) -> anyhow::Result<()> {
+        self.logging.start();
+        let options = self.options(default_port)?;
+        allow_many_open_files();
+        let runtime = tokio::runtime::Runtime::new().context("cannot start the worker threads")?;
+        runtime.block_on(async {
+            let stop = stop_signal().context("cannot listen for signals")?;
+            let server = GatewayServer::start(options, open)?;
+            self.ports_file.write(&server.addresses)?;
+            print_lines(self.banner(&server.gateway.about, &server.addresses));
+            let gateway = server.gateway.clone();
+            tokio::spawn(async move {
+                if let Err(cause) = gateway.reports.ping().await {
+                    tracing::warn!(
+                        "{cause}; check --upstream, {USER_VARIABLE} and {PASSWORD_VARIABLE}"
+                    );
+                }
+            });
+            stop.await;
+            server.stop().await;
+            Ok(())
+        })
+    }
+
+    fn options(&self, default_port: u16) -> anyhow::Result<GatewayOptions> {
+        let port = self.port.unwrap_or(default_port);
+        let mut ports = BTreeMap::new();
+        for (lane, port) in &self.lanes {
+            anyhow::ensure!(
+                ports.insert(lane.clone(), *port).is_none(),
+                "--lane names {lane} twice"
+            );
+        }
+        if ports.is_empty() && !self.normal_only {
+            let next =
+                port.checked_add(1).context("no port follows --port; add --lane gray=PORT")?;
+            ports.insert(Lane::gray(), if port == 0 { 0 } else { next });
+        }
+        ports.insert(Lane::NORMAL, port);
+        // Parsed here, because clap would repeat a refused value.
+        let token = self.http_token.as_deref().map(str::parse::<Token>).transpose();
+        Ok(GatewayOptions {
+            settings: self.settings()?,
+            upstream: self.upstream.clone(),
+            account: account()?,
+            folder: self.data.clone(),
+            host: self.host,
+            ports,
+            http_port: self.http_port,
+            http_token: token.map_err(anyhow::Error::msg)?,
+            http_open: self.http_open,
+        })
+    }
+
+    /// A broker's key is refused, since somebody who sets `aclEnable` counts on it.
+    fn settings(&self) -> anyhow::Result<Settings> {
+        let mut settings = Settings::default();
+        for (key, value) in &self.set {
+            if let Applied::Ignored { reason } = settings.set(key, value).context("--set")? {
+                tracing::warn!("--set: {reason}");
+            }
+        }
+        for ((key, value), (_, default)) in
+            settings.entries().into_iter().zip(Settings::default().entries())
+        {
+            let applies = key.starts_with("tls.")
+                || matches!(key, "useTLS" | "grayGraceMillis" | "grayProperty");
+            anyhow::ensure!(applies || value == default, "--set: a gateway has no setting {key}");
+        }
+        Ok(settings)
+    }
+
+    /// Its last line has the words that scripts wait for with any graymq server.
+    fn banner(&self, about: &About, GatewayAddresses { lanes, http }: &GatewayAddresses) -> String {
+        let About { broker, upstream, scope, .. } = about;
+        let (version, host, data) = (env!("CARGO_PKG_VERSION"), self.host, self.data.display());
+        let rows = lanes.iter().map(|(lane, address)| [lane.to_string(), address.to_string()]);
+        let lanes = table(["LANE", "ADDRESS"], rows);
+        format!(
+            "graymq {version} listens on {host}, with its data in {data} and HTTP at http://{http}\n\n{lanes}\n\nThe gateway boot success. {broker} is at {upstream}, and its {scope} has lanes"
+        )
+    }
+}
+
+/// The account for the gateway's own work. It is no flag, because all users can see a command line.
+fn account() -> anyhow::Result<Option<Credentials>> {
+    match [USER_VARIABLE, PASSWORD_VARIABLE].map(|name| std::env::var(name).ok()) {
+        [Some(username), Some(password)] => Ok(Some(Credentials { username, password })),
+        [None, None] => Ok(None),
+        _ => anyhow::bail!("set both {USER_VARIABLE} and {PASSWORD_VARIABLE}, or neither"),
+    }
+}
+
+fn lane(text: &str) -> anyhow::Result<(Lane, u16)> {
+    let parsed =
+        text.split_once('=').and_then(|(name, port)| Some((name, port.trim().parse().ok()?)));
+    let (name, port) = parsed.context("expected a name and a port, such as gray=5683")?;
+    let lane: Lane = name.trim().parse()?;
+    anyhow::ensure!(!lane.is_normal(), "the normal lane's port is --port");
+    Ok((lane, port))
+}

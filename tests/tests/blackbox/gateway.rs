@@ -1,0 +1,121 @@
+//! What `graymq gateway rabbitmq` does without a RabbitMQ. `tests/interop/run rabbitmq` has a real one.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use serde_json::json;
+
+use crate::support::{Server, assert_contains, graymq, run};
+
+/// The address of a broker that closes every connection.
+fn broken_broker() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    address
+}
+
+async fn gateway() -> Server {
+    Server::launch("gateway", &["rabbitmq", "--upstream", &broken_broker()]).await
+}
+
+fn words(line: &str) -> Vec<&str> {
+    line.split(' ').collect()
+}
+
+#[tokio::test]
+async fn a_command_that_a_gateway_does_not_have_is_refused_with_the_reason() {
+    let gateway = gateway().await;
+    for line in ["topic list", "topic create Orders", "send Orders hello", "peek Orders", "reset"] {
+        assert_contains(&gateway.refused(&words(line)), "this is a gateway for RabbitMQ");
+    }
+    for route in ["brokers", "topics", "timers", "faults", "controls"] {
+        let (status, body) = gateway.http("GET", &format!("/api/v1/{route}"), &[], "");
+        assert_eq!(status, 409, "{route}: {body}");
+        assert_contains(&body, "this is a gateway for RabbitMQ");
+    }
+    for line in ["gray flag canary gray", "gray promote orders --client canary"] {
+        assert_contains(&gateway.refused(&words(line)), "each is in the lane of its port");
+    }
+    let refusal = gateway.refused(&words("gray strict orders --lane blue"));
+    assert_contains(&refusal, "lane blue has no port on this gateway");
+    let refusal = gateway.refused(&words("gray rollback orders"));
+    assert_contains(&refusal, "there is no lane gray of queue orders");
+}
+
+#[tokio::test]
+async fn rules_take_rabbitmqs_names_and_survive_a_kill() {
+    let mut gateway = gateway().await;
+    let exchange = "shop.orders:eu/é 1";
+    let printed = gateway.ctl(&["gray", "route", exchange, "--percent", "5"]);
+    assert_eq!(printed, format!("For lane gray, exchange {exchange} marks 5% of keys.\n"));
+    gateway.ctl(&words("gray switch off"));
+    gateway.restart().await;
+    let policy = gateway.json(&words("gray show"));
+    assert_eq!(policy["rules"], json!([{"topic": exchange, "lane": "gray", "percent": 5}]));
+    assert_eq!(policy["switched_on"], false);
+
+    gateway.kill();
+    let line = format!(
+        "gateway rabbitmq --upstream {} --port 0 --http-port 0 --vhost other",
+        broken_broker()
+    );
+    let refusal = run(graymq().args(words(&line)).current_dir(gateway.path("")), 1);
+    assert_contains(&refusal, "the data folder has the lanes of virtual host / of RabbitMQ");
+}
+
+#[tokio::test]
+async fn a_broker_still_refuses_those_names() {
+    let server = Server::start(&[]).await;
+    for line in ["gray route shop.orders --percent 5", "gray strict billing:eu"] {
+        assert_contains(&server.refused(&words(line)), "letters, digits and % | _ -");
+    }
+}
+
+#[tokio::test]
+async fn a_broker_that_does_not_answer_shows_in_doctor_and_in_the_metrics() {
+    let gateway = gateway().await;
+    assert_contains(&gateway.refused(&["doctor"]), "Gateway: cannot reach RabbitMQ");
+    assert_contains(&gateway.refused(&["status"]), "cannot reach RabbitMQ");
+    let (_, metrics) = gateway.http("GET", "/metrics", &[], "");
+    assert_contains(&metrics, "graymq_gateway_upstream_up{node_type=\"gateway\"} 0\n");
+    assert_eq!(gateway.http("GET", "/healthz", &[], "").0, 200);
+}
+
+#[tokio::test]
+async fn amqp_1_0_is_refused_on_every_port() {
+    let gateway = gateway().await;
+    for lane in ["normal", "gray"] {
+        let mut client = TcpStream::connect(gateway.gateway_address(lane)).unwrap();
+        client.write_all(b"AMQP\x03\x01\x00\x00").unwrap();
+        let mut answer = Vec::new();
+        client.read_to_end(&mut answer).unwrap();
+        assert_eq!(answer, b"AMQP\x00\x00\x09\x01");
+        let finding = format!("a client on the {lane} port was refused: it speaks AMQP 1.0");
+        assert_contains(&gateway.refused(&["doctor"]), &finding);
+    }
+    assert_contains(&gateway.log(), "it speaks AMQP 1.0");
+}
+
+#[test]
+fn a_start_with_a_bad_option_names_it_and_leaves_nothing_behind() {
+    let (folder, upstream) = (tempfile::tempdir().unwrap(), broken_broker());
+    let start = |flags: &str| {
+        let mut command = graymq();
+        let line = format!("gateway rabbitmq --upstream {upstream} --port 0 --http-port 0 {flags}");
+        command.args(line.split_whitespace()).current_dir(&folder);
+        command
+    };
+    for (flags, status, cause) in [
+        ("--set aclEnable=true", 1, "a gateway has no setting aclEnable"),
+        ("--set grayBaggageKey=lane", 1, "a gateway has no setting grayBaggageKey"),
+        ("--lane gray", 2, "expected a name and a port"),
+        ("--lane normal=0", 2, "the normal lane's port is --port"),
+        ("--lane gray=0 --lane gray=0", 1, "--lane names gray twice"),
+        (&format!("--vhost {}", "v".repeat(256)), 2, "255 bytes"),
+    ] {
+        assert_contains(&run(&mut start(flags), status), cause);
+    }
+    assert_contains(&run(start("").env("GRAYMQ_UPSTREAM_USER", "ann"), 1), "or neither");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
