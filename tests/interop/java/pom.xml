@@ -17,6 +17,7 @@
     <module>spring</module>
     <module>grpc</module>
     <module>spring-grpc</module>
+    <module>amqp</module>
     <module>benchmark</module>
     <module>cluster</module>
   </modules>

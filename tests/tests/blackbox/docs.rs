@@ -1,10 +1,10 @@
 //! Runs the `console` blocks of the manual, each page as one terminal session.
 //!
 //! A line that starts with `$ ` is a command, which must succeed, and the lines after it are what it
-//! prints: `...` stands for any text, and spacing does not count. `graymq serve ... &` starts a
-//! server on free ports, which then replace the default ones in the page. Any other command that
-//! ends in `&` is a job, and `kill %N` ends the Nth. The page's first TOML block is the file
-//! `scenario.toml`.
+//! prints: `...` stands for any text, and spacing does not count. `graymq serve ... &` or
+//! `graymq gateway ... &` starts a server on free ports, which then replace the default ones in the
+//! page. Any other command that ends in `&` is a job, and `kill %N` ends the Nth. The page's first
+//! TOML block is the file `scenario.toml`.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -22,6 +22,9 @@ const DEFAULT_ADDRESSES: [(&str, &str, &str); 5] = [
     ("127.0.0.1:10921", "gray", "broker"),
     ("127.0.0.1:9870", "normal", "http"),
 ];
+const GATEWAY_ADDRESSES: [(&str, &str); 2] =
+    [("127.0.0.1:5682", "normal"), ("127.0.0.1:5683", "gray")];
+const RABBITMQ_ADDRESS: &str = "127.0.0.1:5672";
 
 #[tokio::test]
 async fn configuration() {
@@ -62,6 +65,12 @@ async fn lanes() {
 #[tokio::test]
 async fn releases() {
     run_page("docs/releases.md").await;
+}
+
+#[tokio::test]
+#[ignore = "it needs a RabbitMQ, so `tests/interop/run rabbitmq` runs it"]
+async fn rabbitmq() {
+    run_page("docs/rabbitmq.md").await;
 }
 
 #[tokio::test]
@@ -118,6 +127,8 @@ struct Terminal {
     /// The server counts as a job, as it does in a shell, and is `None` here.
     jobs: Vec<Option<Job>>,
     server: Option<Server>,
+    /// What stands in for each address of the page.
+    addresses: Vec<(&'static str, String)>,
     folder: TempDir,
 }
 
@@ -125,23 +136,49 @@ impl Terminal {
     fn open() -> Terminal {
         let folder = tempfile::tempdir().unwrap();
         std::os::unix::fs::symlink(graymq().get_program(), folder.path().join("graymq")).unwrap();
-        Terminal { folder, server: None, jobs: Vec::new() }
+        let rabbitmq = env::var("GRAYMQ_RABBITMQ").map(|address| (RABBITMQ_ADDRESS, address));
+        Terminal { folder, server: None, addresses: Vec::from_iter(rabbitmq), jobs: Vec::new() }
     }
 
     fn with_real_addresses(&self, text: &str) -> String {
-        let Some(server) = &self.server else { return text.to_owned() };
-        DEFAULT_ADDRESSES.iter().fold(text.to_owned(), |text, (default, lane, role)| {
-            text.replace(default, &server.address(lane, role))
-        })
+        self.addresses
+            .iter()
+            .fold(text.to_owned(), |text, (default, real)| text.replace(default, real))
+    }
+
+    fn real_address(&self, default: &str) -> Option<&str> {
+        self.addresses.iter().find(|(each, _)| *each == default).map(|(_, real)| real.as_str())
+    }
+
+    /// Starts the server that `job` names, if it names one.
+    async fn start_server(&mut self, job: &str) -> Option<Server> {
+        let (server, addresses) = match Vec::from_iter(job.split_whitespace()).as_slice() {
+            ["graymq", "serve", flags @ ..] => {
+                let server = Server::on_disk(flags).await;
+                let real = |(default, lane, role)| (default, server.address(lane, role));
+                let addresses = DEFAULT_ADDRESSES.map(real).to_vec();
+                (server, addresses)
+            }
+            ["graymq", "gateway", flags @ ..] => {
+                self.real_address(RABBITMQ_ADDRESS).expect("use `tests/interop/run rabbitmq`");
+                let server = Server::launch("gateway", flags).await;
+                let real = |(default, lane)| (default, server.gateway_address(lane));
+                let addresses = GATEWAY_ADDRESSES.map(real).to_vec();
+                (server, addresses)
+            }
+            _ => return None,
+        };
+        self.addresses.retain(|(default, _)| *default == RABBITMQ_ADDRESS);
+        self.addresses.extend(addresses);
+        Some(server)
     }
 
     async fn enter(&mut self, line: &str) -> String {
         let line = line.split_once("  # ").map_or(line, |(command, _comment)| command).trim();
         if let Some(job) = line.strip_suffix('&') {
-            let child = match job.strip_prefix("graymq serve") {
-                Some(flags) => {
-                    self.server =
-                        Some(Server::on_disk(&flags.split_whitespace().collect::<Vec<_>>()).await);
+            let child = match self.start_server(job).await {
+                Some(server) => {
+                    self.server = Some(server);
                     None
                 }
                 None => Some(Job(self
@@ -170,9 +207,8 @@ impl Terminal {
             .stdin(Stdio::null())
             .env_clear()
             .env("PATH", path);
-        shell.envs(self.server.iter().flat_map(|server| {
-            [("GRAYMQ_SERVER", server.url()), ("NAMESRV_ADDR", server.address("normal", "namesrv"))]
-        }));
+        shell.envs(self.server.as_ref().map(|server| ("GRAYMQ_SERVER", server.url())));
+        shell.envs(self.real_address(DEFAULT_ADDRESSES[0].0).map(|real| ("NAMESRV_ADDR", real)));
         shell
     }
 }

@@ -1,0 +1,138 @@
+package rabbitmq
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	marked = amqp.Table{"grayFlag": "true"}
+	serial atomic.Int64
+)
+
+// unique makes a name or a body that no other has.
+func unique(stem string) string { return fmt.Sprintf("%s.%d", stem, serial.Add(1)) }
+
+// open opens a channel on a new connection. The address may have an account and a virtual host.
+func open(t *testing.T, address string) *amqp.Channel {
+	t.Helper()
+	connection, err := amqp.Dial("amqp://" + address)
+	require.NoError(t, err)
+	return channelOf(t, connection)
+}
+
+func channelOf(t *testing.T, connection *amqp.Connection) *amqp.Channel {
+	t.Helper()
+	t.Cleanup(func() { _ = connection.Close() })
+	channel, err := connection.Channel()
+	require.NoError(t, err)
+	return channel
+}
+
+func declare(t *testing.T, channel *amqp.Channel, queue string, arguments amqp.Table) string {
+	t.Helper()
+	_, err := channel.QueueDeclare(queue, true, false, false, false, arguments)
+	require.NoError(t, err)
+	return queue
+}
+
+// send publishes to a queue with confirms, and returns the bodies.
+func send(t *testing.T, channel *amqp.Channel, queue string, count int, headers amqp.Table) []string {
+	t.Helper()
+	require.NoError(t, channel.Confirm(false))
+	var bodies []string
+	var confirms []*amqp.DeferredConfirmation
+	for range count {
+		body := unique("message")
+		message := amqp.Publishing{Body: []byte(body), Headers: headers, DeliveryMode: amqp.Persistent}
+		confirm, err := channel.PublishWithDeferredConfirm("", queue, false, false, message)
+		require.NoError(t, err)
+		bodies, confirms = append(bodies, body), append(confirms, confirm)
+	}
+	for _, confirm := range confirms {
+		require.True(t, confirm.Wait())
+	}
+	return bodies
+}
+
+// laneQueueExists asks RabbitMQ itself.
+func laneQueueExists(t require.TestingT, queue string) bool {
+	connection, err := amqp.Dial("amqp://" + broker.address)
+	require.NoError(t, err)
+	defer connection.Close()
+	channel, err := connection.Channel()
+	require.NoError(t, err)
+	_, err = channel.QueueDeclarePassive(queue+".lane.gray", true, false, false, false, nil)
+	if err != nil {
+		require.ErrorContains(t, err, "NOT_FOUND")
+	}
+	return err == nil
+}
+
+// list collects bodies from another goroutine.
+type list struct {
+	lock   sync.Mutex
+	bodies []string
+}
+
+func (l *list) add(body string) {
+	l.lock.Lock()
+	defer l.lock.Unlock()
+	l.bodies = append(l.bodies, body)
+}
+
+func (l *list) all() []string {
+	l.lock.Lock()
+	defer l.lock.Unlock()
+	return slices.Clone(l.bodies)
+}
+
+// await waits until it has these bodies, and maybe others.
+func (l *list) await(t *testing.T, bodies []string) {
+	t.Helper()
+	eventually(t, func(c *assert.CollectT) { assert.Subset(c, l.all(), bodies) })
+}
+
+// awaitExactly waits until it has these bodies, which must be all that it has, in this order.
+func (l *list) awaitExactly(t *testing.T, bodies ...[]string) {
+	t.Helper()
+	l.await(t, slices.Concat(bodies...))
+	require.Equal(t, slices.Concat(bodies...), l.all())
+}
+
+func subscribe(t *testing.T, channel *amqp.Channel, queue string) <-chan amqp.Delivery {
+	t.Helper()
+	require.NoError(t, channel.Qos(10, 0, false))
+	deliveries, err := channel.Consume(queue, "", false, false, false, false, nil)
+	require.NoError(t, err)
+	return deliveries
+}
+
+// consume acknowledges all that the channel gets from the queue.
+func consume(t *testing.T, channel *amqp.Channel, queue string) *list {
+	t.Helper()
+	got, deliveries := &list{}, subscribe(t, channel, queue)
+	go func() {
+		for delivery := range deliveries {
+			got.add(string(delivery.Body))
+			_ = delivery.Ack(false)
+		}
+	}()
+	return got
+}
+
+// refusal subscribes, which must fail, and returns the reason.
+func refusal(t *testing.T, channel *amqp.Channel, queue string, arguments amqp.Table) string {
+	t.Helper()
+	require.NoError(t, channel.Qos(10, 0, false))
+	_, err := channel.Consume(queue, "", false, false, false, false, arguments)
+	require.Error(t, err)
+	return err.Error()
+}

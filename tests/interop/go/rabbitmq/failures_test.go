@@ -1,0 +1,213 @@
+package rabbitmq
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestAMemoryAlarmHoldsUpOnlyTheChannelThatMoves(t *testing.T) {
+	g, direct := startGateway(t, broker.address), open(t, broker.address)
+	orders, audit := declare(t, direct, unique("orders"), nil), declare(t, direct, unique("audit"), nil)
+	canary := consume(t, open(t, g.gray), orders)
+	marks, behind := send(t, direct, orders, 20, marked), send(t, direct, orders, 5, nil)
+	others := send(t, direct, audit, 50, nil)
+
+	broker.ctl(t, "set_vm_memory_high_watermark", "0")
+	endAlarm := sync.OnceFunc(func() { broker.ctl(t, "set_vm_memory_high_watermark", "0.4") })
+	defer endAlarm()
+	eventually(t, func(c *assert.CollectT) {
+		assert.Contains(c, broker.ctl(t, "eval", "rabbit_alarm:get_alarms()."), "memory")
+	})
+	connection, err := amqp.Dial("amqp://" + g.normal)
+	require.NoError(t, err)
+	old := consume(t, channelOf(t, connection), orders)
+	g.awaitFinding("RabbitMQ blocks publishers")
+	// That is more than its prefetch count, so this connection's acknowledgements still pass.
+	consume(t, channelOf(t, connection), audit).awaitExactly(t, others)
+	require.Empty(t, old.all())
+
+	endAlarm()
+	old.awaitExactly(t, behind)
+	canary.awaitExactly(t, marks)
+	g.awaitHealth()
+}
+
+func TestANegativeConfirmIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	g, direct := startGateway(t, broker.address), open(t, broker.address)
+	queue := declare(t, direct, unique("orders"), nil)
+	declare(t, direct, queue+".lane.gray", amqp.Table{"x-max-length": 5, "x-overflow": "reject-publish"})
+	g.ctl("gray", "strict", queue)
+	old := consume(t, open(t, g.normal), queue)
+	marks, behind := send(t, direct, queue, 8, marked), send(t, direct, queue, 2, nil)
+	g.awaitFinding("RabbitMQ refuses to take messages of lane gray of queue " + queue)
+	require.Empty(t, old.all())
+
+	consume(t, open(t, g.gray), queue).awaitExactly(t, marks)
+	old.awaitExactly(t, behind)
+	g.awaitHealth()
+}
+
+// delayer stands between a gateway and RabbitMQ. While it is locked, the gateway's connections for
+// moves hear nothing from RabbitMQ.
+type delayer struct {
+	sync.RWMutex
+	address string
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (write writerFunc) Write(data []byte) (int, error) { return write(data) }
+
+func startDelayer(t *testing.T) *delayer {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	d := &delayer{address: listener.Addr().String()}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go d.relay(client)
+		}
+	}()
+	return d
+}
+
+func (d *delayer) relay(client net.Conn) {
+	defer client.Close()
+	upstream, err := net.Dial("tcp", broker.address)
+	if err != nil {
+		return
+	}
+	var isForMoves atomic.Bool
+	go func() {
+		defer upstream.Close()
+		_, _ = io.Copy(writerFunc(func(data []byte) (int, error) {
+			isForMoves.CompareAndSwap(false, bytes.Contains(data, []byte("graymq gateway: moves")))
+			return upstream.Write(data)
+		}), client)
+	}()
+	_, _ = io.Copy(writerFunc(func(data []byte) (int, error) {
+		if isForMoves.Load() {
+			d.RLock()
+			defer d.RUnlock()
+		}
+		return client.Write(data)
+	}), upstream)
+}
+
+func TestALateConfirmIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	delay, direct := startDelayer(t), open(t, broker.address)
+	g, queue := startGateway(t, delay.address), declare(t, direct, unique("orders"), nil)
+	old, canary := consume(t, open(t, g.normal), queue), consume(t, open(t, g.gray), queue)
+	first := send(t, direct, queue, 1, marked)
+	before := send(t, direct, queue, 1, nil)
+	old.await(t, before)
+
+	delay.Lock()
+	late, behind := send(t, direct, queue, 3, marked), send(t, direct, queue, 2, nil)
+	g.awaitFinding("RabbitMQ has not answered within 3 s")
+	require.Equal(t, before, old.all())
+	delay.Unlock()
+
+	old.awaitExactly(t, before, behind)
+	g.ctl("wait", queue, "--drained")
+	require.Equal(t, slices.Concat(first, late, late), canary.all())
+	g.awaitHealth()
+}
+
+func TestAClientThatStopsReadingHoldsUpNobodyElse(t *testing.T) {
+	t.Parallel()
+	g, direct := startGateway(t, broker.address), open(t, broker.address)
+	flooded, queue := declare(t, direct, unique("flooded"), nil), declare(t, direct, unique("orders"), nil)
+	var reading sync.RWMutex
+	connection, err := amqp.DialConfig("amqp://"+g.normal, amqp.Config{
+		Dial: func(network, address string) (net.Conn, error) {
+			socket, err := net.Dial(network, address)
+			return pausable{socket, &reading}, err
+		},
+	})
+	require.NoError(t, err)
+	deliveries, err := channelOf(t, connection).Consume(flooded, "", false, false, false, false, nil)
+	require.NoError(t, err)
+
+	const count, size = 400, 256 << 10
+	reading.Lock()
+	for range count {
+		require.NoError(t, direct.Publish("", flooded, false, false, amqp.Publishing{Body: make([]byte, size)}))
+	}
+	send(t, direct, flooded, 1, nil)
+	consume(t, open(t, g.normal), queue).awaitExactly(t, send(t, open(t, g.normal), queue, 100, nil))
+	// The rest waits in RabbitMQ. The gateway counts a message when it reads it.
+	var traffic struct{ Delivered []struct{ Bytes int } }
+	g.getJSON(t, "/api/v1/traffic", &traffic)
+	for _, total := range traffic.Delivered {
+		assert.Less(t, total.Bytes, count*size/2)
+	}
+
+	reading.Unlock()
+	for range count {
+		require.Len(t, (<-deliveries).Body, size)
+	}
+}
+
+// pausable is a socket that is not read while the lock is held.
+type pausable struct {
+	net.Conn
+	lock *sync.RWMutex
+}
+
+func (p pausable) Read(buffer []byte) (int, error) {
+	count, err := p.Conn.Read(buffer)
+	p.lock.RLock()
+	defer p.lock.RUnlock()
+	return count, err
+}
+
+func TestQuorumQueuesSurviveTheLossOfTheirLeader(t *testing.T) {
+	t.Parallel()
+	nodes := []*node{}
+	for first := (*node)(nil); len(nodes) < 3; first = nodes[0] {
+		n, err := startNode("", first)
+		require.NoError(t, err)
+		t.Cleanup(n.kill)
+		nodes = append(nodes, n)
+	}
+	// A quorum queue's leader is the node on which it is declared.
+	leader := nodes[2]
+	g := startGateway(t, strings.Join([]string{leader.address, nodes[1].address, nodes[0].address}, ","))
+	quorum, gray := amqp.Table{"x-queue-type": "quorum"}, open(t, g.gray)
+	queue := declare(t, gray, unique("orders"), quorum)
+	g.ctl("gray", "strict", queue)
+	sender := open(t, nodes[0].address)
+	old, canary := consume(t, open(t, g.normal), queue), consume(t, gray, queue)
+	marks, plain := send(t, sender, queue, 1, marked), send(t, sender, queue, 1, nil)
+	canary.await(t, marks)
+	require.NoError(t, gray.Close())
+	for range 10 {
+		marks = append(marks, send(t, sender, queue, 20, marked)...)
+		plain = append(plain, send(t, sender, queue, 20, nil)...)
+	}
+
+	leader.kill()
+	marks = append(marks, send(t, sender, queue, 20, marked)...)
+	restarted := consume(t, open(t, g.normal), queue)
+	last := send(t, sender, queue, 1, nil)
+	restarted.await(t, last)
+	eventually(t, func(c *assert.CollectT) { assert.Subset(c, slices.Concat(old.all(), restarted.all()), plain) })
+	require.NotContains(t, slices.Concat(old.all(), restarted.all()), marks[len(marks)-1])
+
+	// No canary returns, so the two nodes that are left must merge its backlog.
+	g.ctl("gray", "strict", queue, "--off")
+	restarted.await(t, marks[1:])
+}
