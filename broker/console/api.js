@@ -1,5 +1,7 @@
 // Calls the HTTP API, with the token that this tab was given.
 
+import { learnFrom } from "./server.js";
+
 const TOKEN_KEY = "graymq-token";
 /** How long an answer may take. A name server needs 10 s to give up on a broker. */
 const ANSWER_SECONDS = 30;
@@ -72,7 +74,10 @@ export async function call(method, path, body, { signal, waitSeconds = 0 } = {})
     body: body && JSON.stringify(body),
     signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
   }).catch(noAnswer);
-  if (response.ok) return response.json().catch(noAnswer);
+  if (response.ok) {
+    learnFrom(response);
+    return response.json().catch(noAnswer);
+  }
   // A proxy's refusal need not be JSON.
   const { error } = await response.json().catch(() => ({}));
   throw new Refusal(response.status, error ?? `the server answered ${response.status}`);

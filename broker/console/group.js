@@ -6,18 +6,21 @@ import { concernList, healthOf, verdict } from "./health.js";
 import { laneTiles } from "./lanes.js";
 import { canariesOf, GRAY, NORMAL, RETRY_PREFIX } from "./names.js";
 import { button, empty, heading, laneName, link, row, section, table } from "./parts.js";
-import { flag, promote, rollBack, unflag } from "./release.js";
+import { flag, promote, rollBack, setPercentage, unflag } from "./release.js";
+import { gatewayFor, groupWord, topicWord } from "./server.js";
+import { capitalized, ruleText } from "./words.js";
 
 /** @type {Page} */
 export function groupPage(snapshot, query) {
   const name = query.get("name") ?? "";
   const group = snapshot.groups.find((each) => each.group === name);
+  const kind = gatewayFor ? `${gatewayFor} ${groupWord}` : "Consumer group";
   if (!group) {
     return [
-      heading(name, "Consumer group"),
-      empty("There is no such group", [
+      heading(name, kind),
+      empty(`There is no such ${groupWord}`, [
         "It appears when a member connects. ",
-        link("#groups", "See all groups"),
+        link("#groups", `See all ${groupWord}s`),
       ]),
     ];
   }
@@ -30,21 +33,48 @@ export function groupPage(snapshot, query) {
     ];
   const flags = snapshot.policy.flags.filter((each) => (each.group ?? name) === name);
   return [
-    heading(
-      name,
-      group.broadcasting ? "Broadcasting consumer group" : "Consumer group",
-      verdict(health),
-    ),
+    heading(name, group.broadcasting ? "Broadcasting consumer group" : kind, verdict(health)),
     plain("div.card.padded", concernList(health), laneTiles(group, actions)),
-    section("Topics, queues and lanes", flow(group, snapshot)),
-    section("Subscriptions", subscriptions(group)),
+    gatewayFor
+      ? rules(group, snapshot.policy)
+      : [
+          section("Topics, queues and lanes", flow(group, snapshot)),
+          section("Subscriptions", subscriptions(group)),
+        ],
     section(
       "Members",
       members(group),
-      button("Flag a client", () => flag(name, "", GRAY)),
+      !gatewayFor && button("Flag a client", () => flag(name, "", GRAY)),
     ),
     flags.length > 0 && section("Flags", flagTable(flags)),
   ];
+}
+
+/**
+ * A gateway does not know which topics a group reads, so this lists all of its rules.
+ * @param {Group} group
+ * @param {Policy} policy
+ */
+function rules(group, policy) {
+  const rows = policy.rules.map((rule) =>
+    row(
+      `${rule.topic} ${rule.lane}`,
+      plain("span.name", rule.topic),
+      laneName(rule.lane),
+      ruleText(rule),
+      button("Set percentage", () => setPercentage(rule.topic, rule.lane, rule), {
+        style: "quiet",
+        subject: `${rule.topic}, ${rule.lane}`,
+      }),
+    ),
+  );
+  return section(
+    "Rules of this gateway",
+    rows.length > 0
+      ? table([capitalized(topicWord), "Lane", "Marks", "Action"], rows)
+      : empty("There is no rule", "Only a header or a sender's port marks a message."),
+    button("Add a rule", () => setPercentage(undefined, canariesOf(group)[0]?.lane ?? GRAY)),
+  );
 }
 
 /** @param {Group} group */
@@ -93,21 +123,30 @@ function members(group) {
         [laneName(lane), changing_lane && plain("span.muted", " joining")],
         plain("span.muted", address),
         plain("span.muted", protocol === "grpc" ? `${language} (gRPC)` : language),
-        button(
-          "Change lane",
-          () => flag(group.group, client_id, lane === NORMAL ? canary : NORMAL),
-          { style: "quiet", subject: client_id },
-        ),
+        ...(gatewayFor
+          ? []
+          : [
+              button(
+                "Change lane",
+                () => flag(group.group, client_id, lane === NORMAL ? canary : NORMAL),
+                { style: "quiet", subject: client_id },
+              ),
+            ]),
       ),
     ),
   );
+  const titles = ["Client", "Lane", "Address", "Language"];
+  if (gatewayFor)
+    return rows.length > 0
+      ? table(titles, rows)
+      : empty("No member is connected", "Start a consumer.");
   if (rows.length === 0)
     return empty(
       "No member is connected",
       "Start a consumer, or a stand-in:",
       `graymq consume TOPIC --group ${group.group}`,
     );
-  return table(["Client", "Lane", "Address", "Language", "Action"], rows);
+  return table([...titles, "Action"], rows);
 }
 
 /** @param {Flag[]} flags */
@@ -117,7 +156,7 @@ function flagTable(flags) {
       `${each.group} ${each.client}`,
       plain("span.id", each.client),
       laneName(each.lane),
-      each.group ? "This group" : "Every group",
+      each.group ? `This ${groupWord}` : `Every ${groupWord}`,
       button("Remove", () => unflag(each), { style: "quiet", subject: each.client }),
     ),
   );

@@ -31,14 +31,9 @@ const LABELS = {
  */
 export function healthOf(group, { findings, unreachable, isOutdated }) {
   if (isOutdated) return { level: "unknown", concerns: [] };
-  /** @type {Concern[]} */
   const concerns = findings
-    .filter((finding) => finding.group === group.group)
-    .map(({ problem, advice }) => ({
-      level: "bad",
-      problem: sentence(problem),
-      advice: sentence(advice),
-    }));
+    .filter((finding) => (finding.group ?? group.group) === group.group)
+    .map(concernOf);
   const canaries = canariesOf(group);
   concerns.push(...canaries.flatMap((lane) => warnings(group, lane)));
   if (canaries.length > 0 && unreachable.length > 0) {
@@ -52,6 +47,14 @@ export function healthOf(group, { findings, unreachable, isOutdated }) {
   if (canaries.length === 0) return { level: "idle", concerns };
   const isTooEarly = canaries.some((lane) => needsMoreReadings(historyOf(group, lane)));
   return { level: isTooEarly ? "unknown" : "good", concerns };
+}
+
+/**
+ * @param {Finding} finding
+ * @returns {Concern}
+ */
+export function concernOf({ problem, advice }) {
+  return { level: "bad", problem: sentence(problem), advice: sentence(advice) };
 }
 
 /**
@@ -138,7 +141,7 @@ export function verdict({ level }) {
   return plain(`span.verdict.${level}`, LABELS[level]);
 }
 
-/** @param {Health} health */
+/** @param {{ concerns: Concern[] }} health */
 export function concernList({ concerns }) {
   const items = concerns.map(({ level, problem, advice }) =>
     plain(`li.${level}`, plain("strong", problem), " ", withCommands(advice)),

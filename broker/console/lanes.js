@@ -3,6 +3,7 @@
 import { element, plain } from "./dom.js";
 import { hue, laneName } from "./parts.js";
 import { HISTORY_LENGTH, historyOf } from "./readings.js";
+import { gatewayFor } from "./server.js";
 import { number } from "./words.js";
 
 const CHART_HEIGHT = 40;
@@ -30,7 +31,7 @@ export function laneTiles(group, actions) {
         figure("Members", number(lane.members.length)),
         // A broadcasting group's members keep their own offsets.
         figure("Lag", group.broadcasting ? "–" : number(lane.owed)),
-        figure("Retries", group.broadcasting ? "–" : number(lane.waiting_retries)),
+        !gatewayFor && figure("Retries", group.broadcasting ? "–" : number(lane.waiting_retries)),
         figure("Messages/s", rate === undefined ? "–" : number(rate)),
       ),
       chart(rates),

@@ -9,8 +9,9 @@ import { messagesPage } from "./messages.js";
 import { overviewPage } from "./overview.js";
 import { empty, form, heading, input, withCommands } from "./parts.js";
 import { read } from "./readings.js";
+import { gatewayFor, groupWord } from "./server.js";
 import { timersPage } from "./timers.js";
-import { sentence } from "./words.js";
+import { capitalized, sentence } from "./words.js";
 
 const REFRESH_MILLIS = 1000;
 /** When a reading takes this long, the page says that it is out of date. */
@@ -59,6 +60,7 @@ async function refresh() {
   );
   try {
     const snapshot = await read();
+    showTabs();
     const content = (live || isStale) && (await draw(snapshot, query));
     if (turn !== latest) return;
     if (content) show(name, content);
@@ -104,6 +106,14 @@ async function showOutdated(cause) {
   const { name, query, draw, tab } = wanted();
   // Only these pages have verdicts, and they are drawn without a request.
   if (tab === "#groups") show(name, await draw(snapshot, query));
+}
+
+/** A gateway stores no message, so it has only the first tab. */
+function showTabs() {
+  for (const anchor of document.querySelectorAll("nav a")) {
+    if (anchor.getAttribute("href") === "#groups") patch(anchor, `${capitalized(groupWord)}s`);
+    else if (gatewayFor) anchor.remove();
+  }
 }
 
 function redraw() {

@@ -1,14 +1,25 @@
 // The first page: every group, those that need attention first.
 
 import { element, plain } from "./dom.js";
-import { concernList, healthOf, LEVELS, verdict } from "./health.js";
+import { concernList, concernOf, healthOf, LEVELS, verdict } from "./health.js";
 import { laneTiles } from "./lanes.js";
 import { canariesOf } from "./names.js";
 import { address, empty, heading, link } from "./parts.js";
-import { count } from "./words.js";
+import { gatewayFor, groupWord } from "./server.js";
+import { capitalized, count } from "./words.js";
 
 /** @type {Page} */
 export function overviewPage(snapshot) {
+  if (snapshot.groups.length === 0 && gatewayFor) {
+    return [
+      heading(`${capitalized(groupWord)}s`, `The lanes in front of ${gatewayFor}.`),
+      otherFindings(snapshot),
+      empty(
+        `No ${groupWord} is read through this gateway yet`,
+        "Point a consumer at its normal port.",
+      ),
+    ];
+  }
   if (snapshot.groups.length === 0) {
     return [
       heading("Groups", "Each consumer group, with its lanes."),
@@ -36,7 +47,21 @@ export function overviewPage(snapshot) {
     ),
   );
   const healths = groups.map(({ health }) => health);
-  return [headline(snapshot, healths), plain("div.stack", cards)];
+  return [headline(snapshot, healths), plain("div.stack", otherFindings(snapshot), cards)];
+}
+
+/**
+ * The findings that no group's card shows, such as a client that a gateway has refused.
+ * @param {Snapshot} snapshot
+ */
+function otherFindings({ groups, findings }) {
+  const names = new Set(groups.map(({ group }) => group));
+  const others = findings.filter(({ group }) =>
+    group === null ? names.size === 0 : !names.has(group),
+  );
+  return (
+    others.length > 0 && plain("div.card.padded", concernList({ concerns: others.map(concernOf) }))
+  );
 }
 
 /**
@@ -46,8 +71,8 @@ export function overviewPage(snapshot) {
 function headline({ groups, findings, policy, unreachable }, healths) {
   const troubled = healths.filter(({ concerns }) => concerns.length > 0).length;
   const canaries = groups.flatMap(canariesOf).length;
-  const facts = `${count(groups.length, "group")}, ${count(canaries, "canary lane")}, ${count(findings.length, "finding")} from the doctor.`;
-  if (troubled > 0) return heading(`${count(troubled, "group")} to look at`, facts);
+  const facts = `${count(groups.length, groupWord)}, ${count(canaries, "canary lane")}, ${count(findings.length, "finding")} from the doctor.`;
+  if (troubled > 0) return heading(`${count(troubled, groupWord)} to look at`, facts);
   if (unreachable.length > 0 || healths.some(({ level }) => level === "unknown"))
     return heading("No verdict yet", facts);
   if (!policy.switched_on)
@@ -58,8 +83,8 @@ function headline({ groups, findings, policy, unreachable }, healths) {
       ".",
     ]);
   if (canaries > 0) return heading("Every canary is healthy", facts);
-  return heading(
-    "No canary is running",
-    `${facts} Start one on the gray name server port, or open a group and flag a client.`,
-  );
+  const how = gatewayFor
+    ? "a lane's port"
+    : "the gray name server port, or open a group and flag a client";
+  return heading("No canary is running", `${facts} Start one on ${how}.`);
 }

@@ -2,6 +2,7 @@
 
 import { call } from "./api.js";
 import { DEAD_LETTER_PREFIX, RETRY_PREFIX } from "./names.js";
+import { gatewayFor } from "./server.js";
 
 /** How many readings a lane's history holds. */
 export const HISTORY_LENGTH = 60;
@@ -45,16 +46,18 @@ export function historyOf({ group }, { lane }) {
 
 /** @returns {Promise<Snapshot>} */
 export async function read() {
-  /** @type {[{ groups: Group[], unreachable?: string[] }, { findings: Finding[] }, Policy, { topics: Topic[] }, Traffic]} */
-  const [{ groups, unreachable = [] }, { findings }, policy, { topics }, traffic] =
-    await Promise.all([
-      call("GET", "/groups"),
-      call("GET", "/doctor"),
-      call("GET", "/policy"),
-      call("GET", "/topics"),
-      call("GET", "/traffic"),
-    ]);
+  // This answer also tells whether the server is a gateway, which has no topics.
+  /** @type {Policy} */
+  const policy = await call("GET", "/policy");
+  /** @type {[{ groups: Group[], unreachable?: string[] }, Diagnosis, { topics: Topic[] }, Traffic]} */
+  const [{ groups, unreachable = [] }, diagnosis, { topics }, traffic] = await Promise.all([
+    call("GET", "/groups"),
+    call("GET", "/doctor"),
+    gatewayFor ? { topics: [] } : call("GET", "/topics"),
+    call("GET", "/traffic"),
+  ]);
   remember(groups, traffic);
+  const findings = [...diagnosis.findings, ...(diagnosis.gateway ?? [])];
   return { groups, findings, policy, topics, unreachable, isOutdated: false };
 }
 

@@ -4,7 +4,8 @@ import { call, queryOf, route } from "./api.js";
 import { confirm } from "./dialog.js";
 import { element, patch, plain } from "./dom.js";
 import { hue, input, withCommands } from "./parts.js";
-import { count, ruleText, sentence } from "./words.js";
+import { gatewayFor, groupWord, topicWord } from "./server.js";
+import { capitalized, count, ruleText, sentence } from "./words.js";
 
 /** How long a promotion waits for its lane to drain. */
 const DRAIN_SECONDS = 60;
@@ -34,7 +35,7 @@ export function flag(group, client, lane) {
 export function unflag({ client, group }) {
   confirm({
     title: "Remove the flag",
-    text: `This removes the flag of ${client} in ${group ? `group ${group}` : "every group"}. Other flags stay, and a client without one goes back to the lane that it asks for itself.`,
+    text: `This removes the flag of ${client} in ${group ? `${groupWord} ${group}` : `every ${groupWord}`}. Other flags stay, and a client without one goes back to the lane that it asks for itself.`,
     verb: "Remove",
     async run() {
       await call("DELETE", `/flags?${queryOf({ client, group, exact: "true" })}`);
@@ -44,32 +45,36 @@ export function unflag({ client, group }) {
 }
 
 /**
- * @param {string} topic
+ * @param {string | undefined} topic The dialog asks for one that is not given.
  * @param {string} lane
  * @param {Rule} [rule] What the topic has for that lane now.
  */
 export function setPercentage(topic, lane, rule) {
   confirm({
-    title: `Mark a share of ${topic} ${lane}`,
-    text: "This holds for every group that reads the topic. A key keeps its lane as the share grows, and 0 removes the rule.",
+    title: `Mark a share of ${topic ?? "messages"} ${lane}`,
+    text: `This holds for every ${groupWord} that reads the ${topicWord}. A key keeps its lane as the share grows, and 0 removes the rule.`,
     watch({ policy }) {
       const present = policy.rules.find((each) => each.topic === topic && each.lane === lane);
       return present && `It replaces the rule "${ruleText(present)}".`;
     },
-    fields: input("Percentage of keys", "percent", {
-      type: "number",
-      min: 0,
-      max: 100,
-      value: rule?.percent ?? 10,
-      required: true,
-    }),
+    fields: [
+      !topic && input(capitalized(topicWord), "topic", { required: true }),
+      input("Percentage of keys", "percent", {
+        type: "number",
+        min: 0,
+        max: 100,
+        value: rule?.percent ?? 10,
+        required: true,
+      }),
+    ],
     verb: "Set",
     async run(fields) {
       const percent = Number(fields.percent);
-      const path = route`/topics/${topic}/rules/${lane}`;
+      const name = topic ?? fields.topic?.trim() ?? "";
+      const path = route`/topics/${name}/rules/${lane}`;
       if (percent > 0) await call("PUT", path, { percent });
       else await call("DELETE", path);
-      return `${topic} marks ${percent}% of keys ${lane}.`;
+      return `${name} marks ${percent}% of keys ${lane}.`;
     },
   });
 }
@@ -105,7 +110,7 @@ export function promote(group, { lane, owed: lagAtFirst }) {
     fields: plain(
       "label.check",
       element("input", { type: "checkbox", name: "force" }),
-      "Force: neither wait nor compare subscriptions",
+      gatewayFor ? "Force: do not wait" : "Force: neither wait nor compare subscriptions",
     ),
     verb: "Promote",
     // The server changes nothing while it waits, and stops waiting when the request is aborted.

@@ -27,7 +27,7 @@ interface Member {
   client_id: string;
   address: string;
   language: string;
-  protocol: "remoting" | "grpc";
+  protocol: "remoting" | "grpc" | "amqp";
   subscriptions: Record<string, string>;
   changing_lane: boolean;
 }
@@ -55,10 +55,15 @@ interface Wait {
 }
 
 interface Finding {
-  group: string;
-  lane: string | null;
+  /** Null if it is about a gateway as a whole. */
+  group: string | null;
   problem: string;
   advice: string;
+}
+
+interface Diagnosis {
+  findings: Finding[];
+  gateway?: Finding[];
 }
 
 interface Flag {

@@ -31,13 +31,18 @@ export function dateTime(millis) {
   return new Date(millis).toLocaleString("sv");
 }
 
+/** @param {string} text */
+export function capitalized(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
 /**
  * Makes a sentence of a cause, which the server writes as a clause.
  * @param {unknown} cause
  */
 export function sentence(cause) {
   const text = cause instanceof Error ? cause.message : String(cause);
-  return text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
+  return capitalized(text) + (text.endsWith(".") ? "" : ".");
 }
 
 /** @param {Rule} rule */

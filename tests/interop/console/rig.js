@@ -1,12 +1,13 @@
 // Starts a broker, its consumers and a browser tab for one test, and stops them after it.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createWriteStream, existsSync, mkdtempSync, readFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
 
 import { chromium } from "playwright-core";
 
@@ -43,8 +44,8 @@ export async function until(what, holds) {
   }
 }
 
-function start(t, args) {
-  const child = spawn(setting("GRAYMQ_BIN"), args, { stdio: ["ignore", "pipe", "pipe"] });
+function start(t, args, program = setting("GRAYMQ_BIN")) {
+  const child = spawn(program, args, { stdio: ["ignore", "pipe", "pipe"] });
   const exited = once(child, "exit");
   let output = "";
   child.stdout.on("data", (chunk) => (output += chunk));
@@ -114,6 +115,36 @@ export async function startServer(t, role, ...flags) {
       assert.ok(response.ok, answer.error);
       return answer;
     },
+  };
+}
+
+/** Starts a RabbitMQ with the queue `billing.orders`, and a gateway in front of it. */
+export async function startGateway(t) {
+  const folder = mkdtempSync(join(tmpdir(), "gateway-"));
+  const node = spawn(fileURLToPath(new URL("../rabbitmq", import.meta.url)), ["serve", folder], {
+    stdio: ["pipe", "pipe", "inherit"],
+  });
+  t.after(() => node.stdin.end());
+  const upstream = (await node.stdout[Symbol.asyncIterator]().next()).value.toString().trim();
+  const file = join(folder, "ports.json");
+  const flags = ["--upstream", upstream, "--port", "0", "--http-port", "0", "--ports-file", file];
+  start(t, ["gateway", "rabbitmq", "--data", join(folder, "gateway"), ...flags]);
+  await until("the gateway is up", () => existsSync(file));
+  const { lanes, http } = JSON.parse(readFileSync(file, "utf8"));
+  const queue = "--queue=billing.orders";
+  execFileSync("amqp-declare-queue", [`--url=amqp://${upstream}`, queue, "--durable"]);
+  return {
+    url: `http://${http}`,
+    consume: (lane, what = queue) =>
+      start(t, [`--url=amqp://${lanes[lane]}`, what, "cat"], "amqp-consume"),
+    send: (body) =>
+      execFileSync("amqp-publish", [
+        `--url=amqp://${lanes.normal}`,
+        "-r",
+        "billing.orders",
+        "-b",
+        body,
+      ]),
   };
 }
 

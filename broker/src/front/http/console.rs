@@ -38,6 +38,7 @@ const FILES: &[(&str, &str)] = files![
     "parts.js",
     "readings.js",
     "release.js",
+    "server.js",
     "timers.js",
     "words.js",
 ];
