@@ -5,7 +5,7 @@
   <groupId>io.graymq</groupId>
   <artifactId>graymq-benches</artifactId>
   <version>0</version>
-  <description>Apache RocketMQ, and the programs that load its store and its client. ../run starts them.</description>
+  <description>Apache RocketMQ, and the programs that load its store, its client and RabbitMQ. ../run starts them.</description>
 
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
@@ -35,6 +35,11 @@
       <artifactId>rocketmq-client-java</artifactId>
       <version>5.2.2</version>
       <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>com.rabbitmq</groupId>
+      <artifactId>amqp-client</artifactId>
+      <version>5.25.0</version>
     </dependency>
   </dependencies>
 

@@ -9,12 +9,14 @@ pub enum Table {
     Process,
     Features,
     Codec,
+    Rabbitmq,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     Graymq,
-    /// Apache, or in [`Table::Features`] graymq without the feature.
+    /// Apache. In [`Table::Features`] it is graymq without the feature, and in [`Table::Rabbitmq`]
+    /// RabbitMQ without the gateway.
     Baseline,
     /// The same bytes, written to plain files.
     Ceiling,

@@ -54,6 +54,10 @@ impl Process {
         proc_bytes(&format!("{}/status", self.child.id()), "VmRSS")
     }
 
+    pub fn peak_resident_bytes(&self) -> Result<u64> {
+        proc_bytes(&format!("{}/status", self.child.id()), "VmHWM")
+    }
+
     /// The CPU time of each thread. The process's own total is counted in steps of 10 ms, which is
     /// more than an idle one uses in seconds.
     pub fn cpu_clocks(&self) -> Result<CpuClocks> {

@@ -15,9 +15,15 @@ pub fn render(figures: &Figures, machine: &str) -> String {
          Runs that were repeated because a message failed: {}.\n",
         figures.repeated_runs
     );
-    for table in
-        [Table::Wire, Table::Grpc, Table::Store, Table::Process, Table::Features, Table::Codec]
-    {
+    for table in [
+        Table::Wire,
+        Table::Grpc,
+        Table::Store,
+        Table::Process,
+        Table::Features,
+        Table::Codec,
+        Table::Rabbitmq,
+    ] {
         let rows: Vec<&Figure> = figures.all.iter().filter(|f| f.row.table == table).collect();
         if !rows.is_empty() {
             text += &format!("\n{}", render_table(table, &rows));
@@ -34,9 +40,11 @@ fn render_table(table: Table, rows: &[&Figure]) -> String {
         Table::Process => "the process",
         Table::Features => "1 KiB messages on graymq",
         Table::Codec => "the codec",
+        Table::Rabbitmq => "1 KiB messages on RabbitMQ",
     };
     let (ours, theirs) = match table {
         Table::Features => ("with the feature", "without it"),
+        Table::Rabbitmq => ("through the gateway", "directly"),
         _ => ("graymq", "Apache 5.5.0"),
     };
     let columns: [Column; 5] = [

@@ -5,6 +5,7 @@ mod codec;
 mod features;
 mod grpc;
 mod process;
+mod rabbitmq;
 mod sizes;
 mod store;
 mod wire;
@@ -27,11 +28,20 @@ pub enum Suite {
     Features,
     /// Reading and writing frames
     Codec,
+    /// RabbitMQ through the gateway, and without it
+    Rabbitmq,
 }
 
 impl Suite {
-    pub const ALL: [Suite; 6] =
-        [Suite::Wire, Suite::Grpc, Suite::Store, Suite::Process, Suite::Features, Suite::Codec];
+    pub const ALL: [Suite; 7] = [
+        Suite::Wire,
+        Suite::Grpc,
+        Suite::Store,
+        Suite::Process,
+        Suite::Features,
+        Suite::Codec,
+        Suite::Rabbitmq,
+    ];
 
     pub fn run(self, harness: &Harness) -> Result<()> {
         eprintln!("== {self:?}");
@@ -42,6 +52,7 @@ impl Suite {
             Suite::Process => process::run,
             Suite::Features => features::run,
             Suite::Codec => codec::run,
+            Suite::Rabbitmq => rabbitmq::run,
         };
         run(harness).with_context(|| format!("the {self:?} suite failed"))
     }
