@@ -26,10 +26,22 @@ fn words(line: &str) -> Vec<&str> {
 #[tokio::test]
 async fn a_command_that_a_gateway_does_not_have_is_refused_with_the_reason() {
     let gateway = gateway().await;
-    for line in ["topic list", "topic create Orders", "send Orders hello", "peek Orders", "reset"] {
+    for line in [
+        "topic list",
+        "topic create Orders",
+        "send Orders hello",
+        "peek Orders",
+        "reset",
+        "release start billing.orders",
+        "release check billing.orders",
+        "release abort billing.orders",
+        "release show",
+        "release show billing.orders",
+        "release run billing.orders --steps 5,100 --interval 1s",
+    ] {
         assert_contains(&gateway.refused(&words(line)), "this is a gateway for RabbitMQ");
     }
-    for route in ["brokers", "topics", "timers", "faults", "controls"] {
+    for route in ["brokers", "topics", "timers", "faults", "controls", "releases"] {
         let (status, body) = gateway.http("GET", &format!("/api/v1/{route}"), &[], "");
         assert_eq!(status, 409, "{route}: {body}");
         assert_contains(&body, "this is a gateway for RabbitMQ");

@@ -29,6 +29,7 @@ pub(super) struct Release {
 enum Action {
     /// Open a release. Do this before you deploy the canary
     Start {
+        #[arg(value_parser = GroupName::foreign)]
         group: GroupName,
         /// The canary's percentage of the keys, or auto [default: 0]
         #[arg(long, value_name = "N|auto", allow_negative_numbers = true)]
@@ -39,6 +40,7 @@ enum Action {
     },
     /// Give the canary a percentage of the keys
     Weight {
+        #[arg(value_parser = GroupName::foreign)]
         group: GroupName,
         /// From 0 to 100, or auto to follow the canary's share of the members
         #[arg(value_name = "N|auto", allow_negative_numbers = true)]
@@ -46,14 +48,19 @@ enum Action {
     },
     /// Print the verdict. The status is 0 if healthy, 1 if unhealthy, and 3 if it is too early
     Check {
+        #[arg(value_parser = GroupName::foreign)]
         group: GroupName,
         #[command(flatten)]
         limits: LimitFlags,
     },
     /// Pause the canary, and give its backlog to stable
-    Abort { group: GroupName },
+    Abort {
+        #[arg(value_parser = GroupName::foreign)]
+        group: GroupName,
+    },
     /// Make the canary stable, if the verdict is healthy
     Finish {
+        #[arg(value_parser = GroupName::foreign)]
         group: GroupName,
         /// Finish whatever the verdict is
         #[arg(long)]
@@ -66,10 +73,14 @@ enum Action {
     /// Show each group's release, its paused members and its history
     Show {
         /// The one group to show; all of them if absent
+        #[arg(value_parser = GroupName::foreign)]
         group: Option<GroupName>,
     },
     /// Forget a release that has ended, so that the group has plain lanes again
-    Clear { group: GroupName },
+    Clear {
+        #[arg(value_parser = GroupName::foreign)]
+        group: GroupName,
+    },
 }
 
 impl Release {

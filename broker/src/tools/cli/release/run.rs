@@ -26,6 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 pub(super) struct Run {
+    #[arg(value_parser = GroupName::foreign)]
     group: GroupName,
     /// The weights in percent, from low to high, such as 5,25,100
     #[arg(long, required = true, value_delimiter = ',', value_name = "N,N...")]
