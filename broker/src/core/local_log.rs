@@ -64,12 +64,14 @@ impl MessageLog for LocalLog {
         retry_topic: &TopicName,
         popped: &Entry,
         lease: Lease,
+        max_count: Option<i32>,
         keeps_mark: &dyn Fn(&Lane) -> bool,
     ) -> Result<(), Error> {
         let Some(record) = self.messages.read(popped) else { return Ok(()) };
         let topic = self.topics.require(retry_topic.as_str())?;
         let mut message = Message::from(&record);
-        message.reconsume_times = message.reconsume_times.saturating_add((!lease.put_back).into());
+        let count = message.reconsume_times.saturating_add((!lease.put_back).into());
+        message.reconsume_times = count.min(max_count.unwrap_or(count));
         if !keeps_mark(&message.mark) {
             message.unmark();
         }

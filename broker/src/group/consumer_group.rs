@@ -24,7 +24,7 @@ use super::joining::Joining;
 use super::leases::{self, ExpiredLeases, LeaseId};
 use super::locks::{LOCK_LIFETIME, Locks};
 use super::members::{
-    Caller, ConsumeFrom, Consumer, Member, MemberList, Members, SubscriptionTable,
+    Caller, ConsumeFrom, ConsumeType, Consumer, Member, MemberList, Members, SubscriptionTable,
 };
 use super::merge::{self, Merge, MergeStep, NextStep};
 use super::offsets::{Committer, Offsets};
@@ -35,6 +35,7 @@ use super::release::{self, Figures, Outcomes, Survey, Watch, progress};
 use super::report::{self, DeliveryReport, Finding, Goal, GroupStatus, Lag};
 use super::routing::Routing;
 use super::stored::{StoredChange, StoredGroup};
+use super::unread_retries::{self, UnreadRetries};
 use super::view::View;
 use crate::gray::Filters;
 use crate::model::{
@@ -213,8 +214,14 @@ impl Group {
         consumer: Consumer,
         cx: &Context<'_>,
     ) -> Result<(), GroupError> {
+        let pops = consumer.consume_type == ConsumeType::Pop;
         let member = self.members.describe(&self.routing.group, caller, client, consumer, cx);
-        self.joining(cx).heartbeat(caller.session, member)
+        self.joining(cx).heartbeat(caller.session, member)?;
+        // Nothing else tells the group that a pulling consumer's retry has become due.
+        if pops && !self.unread_retry_queues(cx).is_empty() {
+            self.effects.deadline.at_once();
+        }
+        Ok(())
     }
 
     /// The client has shut its consumer down. Its session may stay open.
@@ -227,7 +234,13 @@ impl Group {
     pub fn disconnect(&mut self, session: SessionId, client: Option<&ClientId>, cx: &Context<'_>) {
         self.joining(cx).remove(session);
         self.callers.disconnect(session, client, &self.members);
-        leases::release_held_by(&mut self.routing, session, &mut self.effects, cx);
+        leases::release_held_by(
+            &mut self.routing,
+            session,
+            leases::AFTER_HOLD,
+            &mut self.effects,
+            cx,
+        );
     }
 
     /// Brings the group in line with a changed policy.
@@ -384,6 +397,7 @@ impl Group {
         let filter =
             pull::subscribe(routing, members, caller.session, &found.lane, pull, pass, cx)?;
         let reset = pull::commit(routing, &found.lane, pull, pass, effects);
+        unread_retries::note_pull(routing, &found.lane, &pull.queue, effects);
         let in_release = routing.header.release().is_some();
         let reached = in_release.then(|| routing.offsets.reached(&found.lane, &pull.queue));
         let selection = pull::serve(routing, members, found.lane, pull, filter, reset, cx);
@@ -471,18 +485,24 @@ impl Group {
         leases::acknowledge(&mut self.routing, queue, id, &mut self.effects);
     }
 
-    /// Passes a popped message and its lane to `bury`, which must store it somewhere else, and
-    /// finishes with it. Nothing happens if its lease has already ended.
+    /// Finishes with a popped message that has had its last attempt. `store` must first append what
+    /// follows from that. Nothing happens if its lease has already ended.
     pub fn give_up<E>(
         &mut self,
         queue: &QueueKey,
         id: LeaseId,
         cx: &Context<'_>,
-        bury: impl FnOnce(&Group, &Lane, &Entry) -> Result<(), E>,
+        store: impl FnOnce(&Entry, AfterFailure) -> Result<(), E>,
     ) -> Result<(), E> {
         let Some((lane, _)) = leases::find(&self.routing, queue, id) else { return Ok(()) };
         if let Some(entry) = cx.entry_at(queue, id.offset) {
-            bury(self, &lane, &entry)?;
+            let mut after = AfterFailure::DeadLetter;
+            cx.log.test(&entry, &mut |content| {
+                let failure = Failure { queue, properties: content.properties, gives_up: true };
+                after = failures::decide(&self.routing, &mut self.watch, &lane, failure);
+                true
+            });
+            store(&entry, after)?;
         }
         leases::give_up(&mut self.routing, queue, id, &mut self.effects);
         Ok(())
@@ -552,6 +572,28 @@ impl Group {
         self.watch.note(&merge.lane, &merge.queue, outcomes, &self.routing);
         let queue_end = cx.log.bounds(&merge.queue).end;
         self.routing.offsets.note_copied(&merge.lane, &merge.queue, read_until, queue_end);
+    }
+
+    /// The retry queues that normal's members do not read, and that have messages.
+    pub fn unread_retry_queues(&self, cx: &Context<'_>) -> Vec<QueueKey> {
+        unread_retries::queues(self.view(cx))
+    }
+
+    /// The next retries of such a queue. Append their copies, and call [`Group::retries_copied`].
+    pub fn unread_retries(&self, queue: &QueueKey, cx: &Context<'_>) -> UnreadRetries {
+        unread_retries::next_step(self.view(cx), queue)
+    }
+
+    pub fn retries_copied(&mut self, queue: &QueueKey, read_until: QueueOffset) {
+        self.routing.offsets.note_retries_copied(queue, read_until);
+    }
+
+    /// Whether the failure of a popped message is a canary's, whose retry goes to stable.
+    pub fn retries_for_stable(&self, at: &ExpiredLeases, entry: &Entry, cx: &Context<'_>) -> bool {
+        self.routing.header.release().is_some()
+            && cx.log.test(entry, &mut |content| {
+                failures::is_for_stable(&self.routing, &at.lane, &at.queue, content.properties)
+            })
     }
 
     /// The lanes and queues that have messages to retry.

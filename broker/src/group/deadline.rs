@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::effects::Deadline;
-use super::merge;
 use super::release::{Watch, progress};
 use super::view::{ClaimState, View};
+use super::{merge, unread_retries};
 use crate::model::{Lane, Timestamp, TopicName};
 
 /// How often a group with lanes checks whether saving works again.
@@ -75,7 +75,7 @@ fn add_leases(view: View<'_>, last_tick: Timestamp, deadline: &mut Deadline) {
     }
 }
 
-/// Adds the lapses of claims, and the merges that can go on.
+/// Adds the lapses of claims, and the copying that can go on.
 fn add_lanes(view: View<'_>, deadline: &mut Deadline) {
     for (topic, lane, claim) in view.routing.claims.iter() {
         match view.claim_state(lane, topic, claim) {
@@ -90,7 +90,7 @@ fn add_lanes(view: View<'_>, deadline: &mut Deadline) {
     for (_, ends) in unused_broadcast_lanes(view) {
         deadline.by_movable(ends);
     }
-    if merge::ready(view).next().is_some() {
+    if merge::ready(view).next().is_some() || !unread_retries::queues(view).is_empty() {
         deadline.at_once();
     }
 }

@@ -5,6 +5,7 @@ use super::context::Context;
 use super::effects::Effects;
 use super::error::GroupError;
 use super::leases;
+use super::locks::LOCK_LIFETIME;
 use super::members::{Agreement, Member, Members};
 use super::release::{Watch, progress, sides};
 use super::routing::Routing;
@@ -40,6 +41,16 @@ impl Joining<'_> {
         self.note_last_use(session);
         if member.consumer.capabilities.only_pops {
             leases::release_overdue(self.routing, self.effects, self.cx);
+            if member.lane.is_paused() {
+                // It may never finish, so its holds run out as locks would.
+                leases::release_held_by(
+                    self.routing,
+                    session,
+                    LOCK_LIFETIME,
+                    self.effects,
+                    self.cx,
+                );
+            }
         }
         let changes_model = self.may_change_model(session, &member);
         if changes_model {

@@ -15,7 +15,7 @@ pub(super) const STEP_RETRIES: usize = 256;
 const MAX_HOLD: Duration = Duration::from_hours(3);
 /// How long a message stays invisible after its holder has gone. Its last acknowledgements may
 /// still be on their way.
-const AFTER_HOLD: Duration = Duration::from_secs(1);
+pub(super) const AFTER_HOLD: Duration = Duration::from_secs(1);
 
 /// How a receipt names a lease. It names no lane, since its holder may have changed lanes.
 #[derive(Clone, Copy, Debug)]
@@ -88,17 +88,18 @@ pub(super) fn give_up(routing: &mut Routing, queue: &QueueKey, id: LeaseId, effe
     change(routing, queue, id, Save::AfterFlush, effects, |inflight, _| inflight.finish(id.offset));
 }
 
-/// Lets the leases of a member that has gone run out.
+/// Lets the leases that a member holds run out `after` from now.
 pub(super) fn release_held_by(
     routing: &mut Routing,
     session: SessionId,
+    after: Duration,
     effects: &mut Effects,
     cx: &Context<'_>,
 ) {
     let of_session = |inflight: &PopInflight| {
         inflight.leases().filter(|(_, lease)| lease.holder == Some(session)).collect()
     };
-    release(routing, of_session, effects, cx);
+    release(routing, of_session, after, effects, cx);
 }
 
 /// Lets the leases run out that have been held for too long.
@@ -108,12 +109,13 @@ pub(super) fn release_overdue(routing: &mut Routing, effects: &mut Effects, cx: 
         let held = inflight.leases().filter(|(_, lease)| lease.holder.is_some());
         held.take_while(|(_, lease)| lease.since + MAX_HOLD <= cx.now.wall).collect()
     };
-    release(routing, overdue, effects, cx);
+    release(routing, overdue, AFTER_HOLD, effects, cx);
 }
 
 fn release(
     routing: &mut Routing,
     choose: impl Fn(&PopInflight) -> Vec<(QueueOffset, Lease)>,
+    after: Duration,
     effects: &mut Effects,
     cx: &Context<'_>,
 ) {
@@ -123,7 +125,7 @@ fn release(
         chosen.extend(leases.map(|(offset, lease)| (queue.clone(), offset, lease.since)));
     }
     for (queue, offset, since) in chosen {
-        let renewal = Renewal { since, invisible: AFTER_HOLD, put_back: false };
+        let renewal = Renewal { since, invisible: after, put_back: false };
         renew(routing, &queue, LeaseId { offset, since }, renewal, cx.now.movable, effects);
     }
 }

@@ -84,6 +84,8 @@ pub(crate) struct Capabilities {
     pub unlocks_dropped_queues: bool,
     /// The client has no offsets or queues of its own, so it can change lanes without a suspension.
     pub only_pops: bool,
+    /// Its pops are orderly, which is known before the first one.
+    pub pops_in_order: bool,
 }
 
 /// What a heartbeat says about one of its client's consumers.

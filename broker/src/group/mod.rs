@@ -55,6 +55,7 @@ mod routing;
 mod scan_cache;
 mod stored;
 mod table;
+mod unread_retries;
 mod view;
 
 pub(crate) use assignment::{AllocateStrategy, AssignmentRequest, BrokerQueue, ReadMode};
@@ -85,3 +86,4 @@ pub(crate) use report::{
     Wait,
 };
 pub(crate) use stored::{StoredChange, StoredGroup};
+pub(crate) use unread_retries::UnreadRetries;

@@ -40,6 +40,8 @@ pub(super) enum Gate {
 struct Progress {
     /// One past the furthest offset that a pull has been answered with since the broker started.
     sent: Option<QueueOffset>,
+    /// The last request was a pull, and not a pop.
+    is_pulled: bool,
     gate: Gate,
 }
 
@@ -181,6 +183,20 @@ impl Offsets {
         }
     }
 
+    /// Records whether the lane's latest request was a pull. Returns whether that is a change.
+    pub fn note_pulled(&mut self, lane: &Lane, queue: &QueueKey, is_pulled: bool) -> bool {
+        let changes = self.is_pulled(lane, queue) != is_pulled;
+        if changes {
+            self.progress_mut(lane, queue).is_pulled = is_pulled;
+        }
+        changes
+    }
+
+    /// Whether the lane has pulled the queue since the broker started, and not popped it since.
+    pub fn is_pulled(&self, lane: &Lane, queue: &QueueKey) -> bool {
+        self.progress(lane, queue).is_some_and(|progress| progress.is_pulled)
+    }
+
     /// A pinned offset becomes normal's own when normal uses the queue.
     fn note_use(&mut self, lane: &Lane, queue: &QueueKey) {
         if lane.is_normal() && self.get(queue).is_some_and(|row| row.pinned) {
@@ -318,6 +334,13 @@ impl Offsets {
             }
             range.normal_has_marks_until = queue_end;
         }
+    }
+
+    /// Moves normal past the retries that have been copied to another topic.
+    pub fn note_retries_copied(&mut self, queue: &QueueKey, read_until: QueueOffset) {
+        let row = self.queues.change(queue, Save::AfterFlush);
+        row.pinned = false;
+        row.normal = Cursor { committed: Some(read_until), ..Cursor::default() };
     }
 
     pub fn close(&mut self, lane: &Lane, queue: &QueueKey, end: QueueOffset) {

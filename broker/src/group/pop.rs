@@ -227,6 +227,7 @@ fn pop_queue(
         });
     }
     routing.offsets.note_sent(&lane, queue, end);
+    routing.offsets.note_pulled(&lane, queue, false);
     result.unread += bounds.end.0.saturating_sub(end.0);
     if !messages.is_empty() {
         result.taken.push(TakenMessages {

@@ -14,6 +14,7 @@ use super::members::{self, Member, Members};
 use super::release::PausedMember;
 use super::release::sides::{self, Pause};
 use super::routing::Routing;
+use super::unread_retries;
 use crate::gray::{Difference, Filters};
 use crate::model::{Lane, QueueKey, QueueOffset, TopicName};
 
@@ -123,7 +124,7 @@ impl<'a> View<'a> {
         let can_take_over = |member: &Member| match (member.filter(topic), &claim.filter) {
             (Some(normal), Some(claimed)) => normal == claimed,
             (Some(_), None) => true,
-            (None, _) => false,
+            (None, _) => unread_retries::needs_copies(self, member, topic),
         };
         if self.members.has_subscriber(lane, topic) || claims.has_held_pull(lane, topic) {
             ClaimState::InUse

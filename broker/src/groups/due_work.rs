@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::handle::GroupHandle;
-use super::merge;
 use super::table::{Groups, TickResults};
+use super::{merge, unread_retries};
 use crate::error::Error;
 use crate::group::{Deadline, ExpiredLeases, Group};
 
@@ -83,6 +83,7 @@ fn tick_and_merge(groups: &Groups, handle: &Arc<GroupHandle>) -> Result<Vec<Expi
     }
     groups.apply(handle, state, |group, cx| {
         merge::advance(&*groups.env.log, group, cx)?;
+        unread_retries::copy(&*groups.env.log, group, cx)?;
         Ok(group.expired_leases(cx))
     })
 }
@@ -95,13 +96,16 @@ fn retry_expired(
     let log = &groups.env.log;
     let retry_topic = handle.name.pop_retry_topic(&expired.topic)?;
     log.create_pop_retry_topic(&retry_topic)?;
+    let max_retries = handle.config().max_retries.max(0);
     let state = &mut *handle.lock();
     if state.saving.is_durable() {
         groups.apply(handle, state, |group, cx| {
             group.retry_expired(expired, &retry_topic, cx, |group, entry, lease| {
                 // Like any retry, it keeps its mark only while that lane claims its topic.
                 let keeps_mark = |lane: &_| group.claims(lane, expired.topic.as_str());
-                log.append_pop_retry(&retry_topic, entry, lease, &keeps_mark)
+                // A canary's failure must leave stable an attempt.
+                let max_count = group.retries_for_stable(expired, entry, cx).then_some(max_retries);
+                log.append_pop_retry(&retry_topic, entry, lease, max_count, &keeps_mark)
             })
         })?;
     }

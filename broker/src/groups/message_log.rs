@@ -19,7 +19,7 @@ pub(crate) trait MessageLog: Send + Sync {
     /// The topics that were created or gained queues since the last call.
     fn take_grown_topics(&self) -> Vec<TopicName>;
 
-    /// Appends a copy of a message to its queue. Only normal of `group` is delivered the copy.
+    /// Appends a copy of a message to `queue`. Only normal of `group` is delivered the copy.
     fn append_copy(
         &self,
         queue: &QueueKey,
@@ -34,12 +34,14 @@ pub(crate) trait MessageLog: Send + Sync {
     fn create_pop_retry_topic(&self, topic: &TopicName) -> Result<(), Error>;
 
     /// Appends a popped message whose `lease` has expired to `retry_topic`. The retry has the
-    /// message's mark if `keeps_mark` says so of that lane, and otherwise none.
+    /// message's mark if `keeps_mark` says so of that lane, and otherwise none. Its count of
+    /// retries is at most `max_count`.
     fn append_pop_retry(
         &self,
         retry_topic: &TopicName,
         popped: &Entry,
         lease: Lease,
+        max_count: Option<i32>,
         keeps_mark: &dyn Fn(&Lane) -> bool,
     ) -> Result<(), Error>;
 }

@@ -23,6 +23,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod unconfirmed;
+mod unread_retries;
 
 pub(crate) use background::start_workers;
 pub(crate) use config::GroupConfig;

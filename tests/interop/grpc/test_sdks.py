@@ -63,6 +63,29 @@ def test_a_fifo_canary_gets_its_lanes_messages_in_order_and_normal_gets_the_rest
     assert normal.bodies(len(late)) == late
 
 
+def test_a_release_moves_a_fifo_group_from_one_sdk_to_another_in_order(graymq: Graymq) -> None:
+    graymq.serve("--fifo-group=billing")
+    stable = graymq.start("node", "push", GROUP="billing", TAGS="paid")
+    producer = graymq.start("go", "send")
+    graymq.command("wait", "billing", "--members=1")
+    graymq.command("release", "start", "billing")
+    # Its new tag makes it the canary, on the same port.
+    canary = graymq.start("python", "push", GROUP="billing", TAGS="paid || refunded")
+    graymq.command("wait", "billing", "--members=1", "--lane=gray")
+
+    before, during, after = ([f"{stage}-{n}" for n in range(20)] for stage in ("before", "during", "after"))
+    producer.send(*(f"fifo paid {body}" for body in before))
+    graymq.command("release", "weight", "billing", "100")
+    producer.send(*(f"fifo paid {body}" for body in during))
+    canary.bodies(1)
+    assert stable.bodies(0) == before
+    graymq.command("wait", "billing", "--drained")
+    graymq.command("release", "finish", "billing")
+    producer.send(*(f"fifo refunded {body}" for body in after))
+    assert canary.bodies(40) == during + after
+    assert stable.bodies(0) == before
+
+
 def test_a_scenario_runs_an_sdk_as_the_canary_of_a_remoting_build(tmp_path: Path) -> None:
     scenario = f"""
         topics = {{ Orders = 4 }}

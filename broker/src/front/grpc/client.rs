@@ -177,13 +177,20 @@ impl Client {
         let Registrar { broker, admission } = by;
         // A member without subscriptions would empty its lane's subscription table.
         let groups = state.groups.iter().filter(|(_, subscriptions)| !subscriptions.is_empty());
+        let is_fifo = |group: &GroupName| {
+            broker.groups.get(group.as_str()).is_some_and(|it| it.config().is_fifo())
+        };
         let consumers = groups.map(|(group, subscriptions)| ConsumerRegistration {
             group: group.clone(),
             consumer: Consumer {
                 subscriptions: subscriptions.clone(),
                 consume_type: ConsumeType::Pop,
                 client_library: self.library,
-                capabilities: Capabilities { only_pops: true, ..Capabilities::default() },
+                capabilities: Capabilities {
+                    only_pops: true,
+                    pops_in_order: is_fifo(group),
+                    ..Capabilities::default()
+                },
                 ..Consumer::default()
             },
         });

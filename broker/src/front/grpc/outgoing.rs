@@ -62,7 +62,8 @@ pub(super) fn message(record: &Record, topic: Resource) -> wire::Message {
     }
     system.set_message_type(match () {
         () if is_transactional => MessageType::Transaction,
-        () if is_delayed => MessageType::Delay,
+        // A pulling consumer's retry has a delay that its producer did not ask for.
+        () if is_delayed && first_topic.is_none() => MessageType::Delay,
         () if system.message_group.is_some() => MessageType::Fifo,
         () => MessageType::Normal,
     });

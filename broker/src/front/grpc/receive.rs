@@ -23,7 +23,7 @@ use crate::core::{
     ReadLimits,
 };
 use crate::filter::Filter;
-use crate::group::{ConsumeFrom, Lease, LeaseId, Renewal};
+use crate::group::{ConsumeFrom, EntryLabel, Lease, LeaseId, Renewal};
 use crate::groups::{Requester, Unconfirmed};
 use crate::model::{GroupName, TopicName};
 
@@ -164,9 +164,10 @@ impl Receive {
                 let popped = Popped { from: Arc::clone(&from), record, lease };
                 let is_wanted = self.filter.needs_properties()
                     || self.filter.matches(popped.record.properties());
-                // A dead letter has had all its attempts in its own group.
+                // A dead letter has had all its attempts in its own group, and a copy in another lane.
                 let is_spent = popped.attempt() > group_settings::max_attempts(&config)
-                    && !self.topic.is_dead_letter();
+                    && !self.topic.is_dead_letter()
+                    && !popped.is_new_copy();
                 if !is_wanted {
                     changes.push(broker.consumers.acknowledge(&from, [popped.id()])?);
                 } else if is_spent
@@ -203,6 +204,10 @@ struct Popped {
 impl Popped {
     fn id(&self) -> LeaseId {
         LeaseId { offset: self.record.queue_offset(), since: self.lease.since }
+    }
+
+    fn is_new_copy(&self) -> bool {
+        self.lease.repeats == 0 && EntryLabel::from(self.record.label()).is_copy()
     }
 
     /// Counted from 1.

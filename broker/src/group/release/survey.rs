@@ -72,7 +72,8 @@ pub(in crate::group) fn survey(view: View<'_>) -> Survey {
         paused: view.paused().map(|(member, _)| member.client.clone()).collect(),
         moved: moved.map(|member| member.client.clone()).collect(),
         broadcasting: view.is_broadcasting(),
-        orderly: routing.claims.topics().any(is_orderly),
+        orderly: routing.claims.topics().any(is_orderly)
+            || members.of_lane(&Lane::NORMAL).any(|it| it.consumer.capabilities.pops_in_order),
         weight: release.map(|release| release.weight).unwrap_or_default(),
     }
 }

@@ -206,7 +206,7 @@ fn mixed_message_model(view: View<'_>, lane: &Lane) -> Option<Finding> {
 fn mixed_pulls_and_pops(view: View<'_>, lane: &Lane) -> Option<Finding> {
     let (mut popping, mut pulling) = (Vec::new(), Vec::new());
     for member in view.members.of_lane(lane) {
-        let mut topics = member.consumer.subscriptions.keys();
+        let mut topics = member.topics();
         if member.consumer.capabilities.only_pops {
             popping.push(member.client.clone());
         } else if !topics.any(|topic| view.routing.group.popped_topic(topic).is_some()) {

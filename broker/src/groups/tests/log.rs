@@ -228,6 +228,7 @@ impl MessageLog for FakeLog {
         retry_topic: &TopicName,
         popped: &Entry,
         _: Lease,
+        _: Option<i32>,
         keeps_mark: &dyn Fn(&Lane) -> bool,
     ) -> Result<(), Error> {
         let mut message = Message { is_copy: false, is_retry: true, ..self.read(popped) };

@@ -3,6 +3,7 @@
 mod consuming;
 mod lanes;
 mod ports;
+mod releases;
 mod sdk;
 mod sending;
 mod wire;

@@ -100,7 +100,7 @@ async fn with_accounts_on_a_call_needs_its_accounts_signature_and_permission() {
         Server::start(&["--topic", "T:1", "--set", "aclEnable=true", "--set", &path]).await;
     let mut sdk = Sdk::of(&server, "gray").await;
     let plain = || message("x", |_| {});
-    assert_refused(sdk.try_send(plain()).await.status, Code::Unauthorized, "");
+    assert_refused(sdk.try_send(plain()).await.status, Code::Unauthorized, "not signed");
 
     let sign = |sdk: &mut Sdk, date: &str| {
         // The HMAC-SHA1 of `today` under the account's secret key.
@@ -109,7 +109,7 @@ async fn with_accounts_on_a_call_needs_its_accounts_signature_and_permission() {
         sdk.headers = vec![("x-mq-date-time", date.to_owned()), ("authorization", authorization)];
     };
     sign(&mut sdk, "yesterday");
-    assert_refused(sdk.try_send(plain()).await.status, Code::Unauthorized, "signature");
+    assert_refused(sdk.try_send(plain()).await.status, Code::Unauthorized, "secret key");
     sign(&mut sdk, "today");
     sdk.send("signed").await;
     let consumer = sdk.join("*").await;

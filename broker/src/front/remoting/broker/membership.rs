@@ -127,7 +127,7 @@ fn consumer(
         // Java unlocks a queue that it has dropped. Go never does.
         capabilities: Capabilities {
             unlocks_dropped_queues: sender.language == Language::Java,
-            only_pops: false,
+            ..Capabilities::default()
         },
     };
     Some(ConsumerRegistration { group: first_error.keep(data.group_name.parse())?, consumer })

@@ -102,7 +102,7 @@ impl Profile {
             client_library: ClientLibrary::default(),
             capabilities: Capabilities {
                 unlocks_dropped_queues: self.library != Library::Go,
-                only_pops: false,
+                ..Capabilities::default()
             },
         }
     }
