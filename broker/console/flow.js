@@ -3,7 +3,7 @@
 import { element, plain } from "./dom.js";
 import { canariesOf, GRAY, NORMAL, RETRY_PREFIX } from "./names.js";
 import { address, button, empty, hue, laneName, link } from "./parts.js";
-import { forgetTopic, setPercentage } from "./release.js";
+import { forgetTopic, setPercentage } from "./lane-commands.js";
 import { count, number, ruleText, waitText } from "./words.js";
 
 /**

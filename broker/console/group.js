@@ -2,11 +2,12 @@
 
 import { plain } from "./dom.js";
 import { flow } from "./flow.js";
-import { concernList, healthOf, verdict } from "./health.js";
+import { concernList, healthOf, plainCanariesOf, releaseOf, verdict } from "./health.js";
+import { flag, promote, rollBack, setPercentage, unflag } from "./lane-commands.js";
 import { laneTiles } from "./lanes.js";
 import { canariesOf, GRAY, NORMAL, RETRY_PREFIX } from "./names.js";
 import { button, empty, heading, laneName, link, row, section, table } from "./parts.js";
-import { flag, promote, rollBack, setPercentage, unflag } from "./release.js";
+import { historySection, releaseSection } from "./release.js";
 import { gatewayFor, groupWord, topicWord } from "./server.js";
 import { capitalized, ruleText } from "./words.js";
 
@@ -25,9 +26,10 @@ export function groupPage(snapshot, query) {
     ];
   }
   const health = healthOf(group, snapshot);
+  const release = releaseOf(name, snapshot);
   /** @param {Lane} lane */
   const actions = (lane) =>
-    lane.lane !== NORMAL && [
+    plainCanariesOf(group, release).includes(lane) && [
       button("Roll back", () => rollBack(name, lane), { subject: lane.lane }),
       button("Promote", () => promote(name, lane), { style: "primary", subject: lane.lane }),
     ];
@@ -38,6 +40,7 @@ export function groupPage(snapshot, query) {
     gatewayFor
       ? rules(group, snapshot.policy)
       : [
+          releaseSection(group, release),
           section("Topics, queues and lanes", flow(group, snapshot)),
           section("Subscriptions", subscriptions(group)),
         ],
@@ -47,6 +50,7 @@ export function groupPage(snapshot, query) {
       !gatewayFor && button("Flag a client", () => flag(name, "", GRAY)),
     ),
     flags.length > 0 && section("Flags", flagTable(flags)),
+    historySection(release),
   ];
 }
 

@@ -1,4 +1,5 @@
-// Judges a group's release, from the doctor's findings and the state of its lanes.
+// How a group stands. An open release has the server's verdict. Plain lanes have none, so they are
+// judged here, from the doctor's findings and the recent readings.
 
 import { plain } from "./dom.js";
 import { canariesOf } from "./names.js";
@@ -21,20 +22,66 @@ const LABELS = {
   idle: "No canary",
 };
 
-/** @typedef {{ level: "bad" | "warn", problem: string, advice: string }} Concern */
-/** @typedef {{ level: (typeof LEVELS)[number], concerns: Concern[] }} Health */
+const VERDICTS = /** @type {const} */ ({
+  healthy: { level: "good", label: LABELS.good },
+  unhealthy: { level: "bad", label: "Canary is unhealthy" },
+  too_early: { level: "unknown", label: "Too early to tell" },
+});
+
+/** @typedef {(typeof LEVELS)[number]} Level */
+/** @typedef {{ level: Level, problem: string, advice: string }} Concern */
+/** @typedef {{ level: Level, label?: string, concerns: Concern[] }} Health */
+
+/**
+ * The group's release, which may have ended.
+ * @param {string} group
+ * @param {Snapshot} snapshot
+ */
+export function releaseOf(group, { releases }) {
+  return releases.find((each) => each.group === group);
+}
+
+/**
+ * The server's verdict with its reasons, if the release is open.
+ * @param {Release | undefined} release
+ * @param {Snapshot} snapshot
+ * @returns {Health | undefined}
+ */
+export function releaseHealth(release, { isOutdated }) {
+  if (release?.state !== "open") return undefined;
+  if (isOutdated || !release.check) return { level: "unknown", concerns: [] };
+  const { level, label } = VERDICTS[release.check.verdict];
+  const concerns = release.check.reasons.map((reason) => ({
+    level,
+    problem: sentence(reason),
+    advice: "",
+  }));
+  return { level, label, concerns };
+}
+
+/**
+ * The canary lanes that no release steers.
+ * @param {Group} group
+ * @param {Release | undefined} release
+ */
+export function plainCanariesOf(group, release) {
+  const released = release?.state === "cleared" ? undefined : release?.lane;
+  return canariesOf(group).filter(({ lane }) => lane !== released);
+}
 
 /**
  * @param {Group} group
  * @param {Snapshot} snapshot
  * @returns {Health}
  */
-export function healthOf(group, { findings, unreachable, isOutdated }) {
+export function healthOf(group, snapshot) {
+  const { findings, unreachable, isOutdated } = snapshot;
   if (isOutdated) return { level: "unknown", concerns: [] };
   const concerns = findings
     .filter((finding) => (finding.group ?? group.group) === group.group)
     .map(concernOf);
-  const canaries = canariesOf(group);
+  const release = releaseOf(group.group, snapshot);
+  const canaries = plainCanariesOf(group, release);
   concerns.push(...canaries.flatMap((lane) => warnings(group, lane)));
   if (canaries.length > 0 && unreachable.length > 0) {
     concerns.push({
@@ -43,6 +90,8 @@ export function healthOf(group, { findings, unreachable, isOutdated }) {
       advice: "It cannot be promoted or rolled back until every broker answers.",
     });
   }
+  const judged = releaseHealth(release, snapshot);
+  if (judged) return { ...judged, concerns: [...judged.concerns, ...concerns] };
   if (concerns[0]) return { level: concerns[0].level, concerns };
   if (canaries.length === 0) return { level: "idle", concerns };
   const isTooEarly = canaries.some((lane) => needsMoreReadings(historyOf(group, lane)));
@@ -137,8 +186,8 @@ function rise(totals) {
 }
 
 /** @param {Health} health */
-export function verdict({ level }) {
-  return plain(`span.verdict.${level}`, LABELS[level]);
+export function verdict({ level, label = LABELS[level] }) {
+  return plain(`span.verdict.${level}`, label);
 }
 
 /** @param {{ concerns: Concern[] }} health */

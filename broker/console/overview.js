@@ -1,10 +1,11 @@
 // The first page: every group, those that need attention first.
 
 import { element, plain } from "./dom.js";
-import { concernList, concernOf, healthOf, LEVELS, verdict } from "./health.js";
+import { concernList, concernOf, healthOf, LEVELS, releaseOf, verdict } from "./health.js";
 import { laneTiles } from "./lanes.js";
 import { canariesOf } from "./names.js";
 import { address, empty, heading, link } from "./parts.js";
+import { releaseSummary } from "./release.js";
 import { gatewayFor, groupWord } from "./server.js";
 import { capitalized, count } from "./words.js";
 
@@ -42,6 +43,7 @@ export function overviewPage(snapshot) {
         plain("h2", link(address("group", { name: group.group }), group.group)),
         verdict(health),
       ),
+      releaseSummary(releaseOf(group.group, snapshot)),
       concernList(health),
       laneTiles(group),
     ),
@@ -69,7 +71,9 @@ function otherFindings({ groups, findings }) {
  * @param {import("./health.js").Health[]} healths
  */
 function headline({ groups, findings, policy, unreachable }, healths) {
-  const troubled = healths.filter(({ concerns }) => concerns.length > 0).length;
+  const troubled = healths.filter(({ concerns }) =>
+    concerns.some(({ level }) => level === "bad" || level === "warn"),
+  ).length;
   const canaries = groups.flatMap(canariesOf).length;
   const facts = `${count(groups.length, groupWord)}, ${count(canaries, "canary lane")}, ${count(findings.length, "finding")} from the doctor.`;
   if (troubled > 0) return heading(`${count(troubled, groupWord)} to look at`, facts);

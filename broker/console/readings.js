@@ -46,19 +46,21 @@ export function historyOf({ group }, { lane }) {
 
 /** @returns {Promise<Snapshot>} */
 export async function read() {
-  // This answer also tells whether the server is a gateway, which has no topics.
+  // This answer also tells whether the server is a gateway, which has no topics or releases.
   /** @type {Policy} */
   const policy = await call("GET", "/policy");
-  /** @type {[{ groups: Group[], unreachable?: string[] }, Diagnosis, { topics: Topic[] }, Traffic]} */
-  const [{ groups, unreachable = [] }, diagnosis, { topics }, traffic] = await Promise.all([
-    call("GET", "/groups"),
-    call("GET", "/doctor"),
-    gatewayFor ? { topics: [] } : call("GET", "/topics"),
-    call("GET", "/traffic"),
-  ]);
+  /** @type {[{ groups: Group[], unreachable?: string[] }, Diagnosis, { topics: Topic[] }, Traffic, { releases: Release[] }]} */
+  const [{ groups, unreachable = [] }, diagnosis, { topics }, traffic, { releases }] =
+    await Promise.all([
+      call("GET", "/groups"),
+      call("GET", "/doctor"),
+      gatewayFor ? { topics: [] } : call("GET", "/topics"),
+      call("GET", "/traffic"),
+      gatewayFor ? { releases: [] } : call("GET", "/releases"),
+    ]);
   remember(groups, traffic);
   const findings = [...diagnosis.findings, ...(diagnosis.gateway ?? [])];
-  return { groups, findings, policy, topics, unreachable, isOutdated: false };
+  return { groups, findings, policy, topics, releases, unreachable, isOutdated: false };
 }
 
 /**

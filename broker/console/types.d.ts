@@ -144,6 +144,38 @@ interface RollbackReport {
   skipped: { topic: string; messages: number; normal_filter: string | null }[];
 }
 
+interface Release {
+  group: string;
+  state: "open" | "aborted" | "finished" | "cleared";
+  lane: string;
+  weight: number;
+  auto: boolean;
+  paused: { client_id: string; reason: string }[];
+  check: Check | null;
+  history: { time_millis: number; command: string; detail: string }[];
+}
+
+interface Check {
+  verdict: "healthy" | "unhealthy" | "too_early";
+  reasons: string[];
+  stable: Side;
+  canary: Side;
+}
+
+interface Side {
+  members: number;
+  delivered: number;
+  consumed: number;
+  failed: number;
+  failure_rate: number;
+  dead_letters: number;
+  handed_over: number;
+  lag: number;
+  lag_millis: number;
+}
+
+interface ReleaseChange extends Release, RollbackReport {}
+
 interface Timers {
   pending: number;
   timers: {
@@ -168,6 +200,7 @@ interface Snapshot {
   findings: Finding[];
   policy: Policy;
   topics: Topic[];
+  releases: Release[];
   /** The brokers of a cluster that did not answer. */
   unreachable: string[];
   /** The server has not answered since, so nothing may be concluded from it. */

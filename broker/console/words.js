@@ -50,6 +50,11 @@ export function ruleText({ percent, where }) {
   return where === undefined ? `${percent}% of keys` : `where ${where}`;
 }
 
+/** @param {Release} release */
+export function weightText({ weight, auto }) {
+  return auto ? `auto, now ${weight}%` : `${weight}%`;
+}
+
 /** @param {Wait} wait */
 export function waitText({ kind, seconds_left, holder }) {
   const texts = {
