@@ -2,11 +2,13 @@ package io.graymq.interop.spring;
 
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.rocketmq.spring.annotation.RocketMQMessageListener;
 import org.apache.rocketmq.spring.annotation.RocketMQTransactionListener;
 import org.apache.rocketmq.spring.core.RocketMQListener;
 import org.apache.rocketmq.spring.core.RocketMQLocalTransactionListener;
 import org.apache.rocketmq.spring.core.RocketMQLocalTransactionState;
+import org.springframework.beans.factory.annotation.Value;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.messaging.Message;
 import org.springframework.stereotype.Component;
@@ -22,12 +24,19 @@ class Shop {
     }
 
     @Component
-    @RocketMQMessageListener(topic = TOPIC, selectorExpression = "paid", consumerGroup = GROUP)
+    @RocketMQMessageListener(topic = TOPIC, selectorExpression = "${billing.tags:paid}", consumerGroup = GROUP)
     static class Billing implements RocketMQListener<Order> {
         final List<Order> billed = new CopyOnWriteArrayList<>();
+        final AtomicInteger failures = new AtomicInteger();
+        @Value("${billing.broken:false}")
+        private boolean broken;
 
         @Override
         public void onMessage(Order order) {
+            if (broken) {
+                failures.incrementAndGet();
+                throw new IllegalStateException("this build cannot bill");
+            }
             billed.add(order);
         }
     }

@@ -10,20 +10,15 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.apache.rocketmq.spring.core.RocketMQLocalTransactionState;
-import org.apache.rocketmq.spring.core.RocketMQTemplate;
-import org.apache.rocketmq.spring.support.DefaultRocketMQListenerContainer;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
-import org.junit.jupiter.api.parallel.Execution;
-import org.junit.jupiter.api.parallel.ExecutionMode;
-import org.springframework.boot.SpringApplication;
-import org.springframework.context.ConfigurableApplicationContext;
+import org.junit.jupiter.api.parallel.ResourceLock;
 import org.springframework.messaging.support.MessageBuilder;
 
-/** The starter's template, listeners and transactions. Spring Boot cannot set up its logging twice at once. */
-@Execution(ExecutionMode.SAME_THREAD)
+/** The starter's template, listeners and transactions. */
+@ResourceLock(Instance.LOGGING)
 class StarterTest {
     private static final String PAID = Shop.TOPIC + ":paid";
 
@@ -42,7 +37,7 @@ class StarterTest {
 
     @Test
     void theListenerGetsWhatTheTemplateSendsWithItsTag() {
-        try (ConfigurableApplicationContext shop = start(Lane.NORMAL)) {
+        try (Instance shop = Instance.start(graymq, Lane.NORMAL)) {
             send(shop, Shop.TOPIC + ":created", "teapot");
             expectBilled(shop, send(shop, PAID, "茶杯"));
         }
@@ -50,7 +45,7 @@ class StarterTest {
 
     @Test
     void onlyCommittedTransactionsArrive() {
-        try (ConfigurableApplicationContext shop = start(Lane.NORMAL)) {
+        try (Instance shop = Instance.start(graymq, Lane.NORMAL)) {
             transact(shop, RocketMQLocalTransactionState.ROLLBACK);
             expectBilled(shop, List.of(
                 transact(shop, RocketMQLocalTransactionState.COMMIT),
@@ -60,8 +55,8 @@ class StarterTest {
 
     @Test
     void aCanaryDiffersOnlyInItsNameServer() {
-        try (ConfigurableApplicationContext running = start(Lane.NORMAL);
-             ConfigurableApplicationContext canary = start(Lane.GRAY)) {
+        try (Instance running = Instance.start(graymq, Lane.NORMAL);
+             Instance canary = Instance.start(graymq, Lane.GRAY)) {
             List<Order> marked = send(canary, PAID, "kettle");
             List<Order> unmarked = send(running, PAID, "teapot");
 
@@ -70,31 +65,21 @@ class StarterTest {
         }
     }
 
-    private ConfigurableApplicationContext start(Lane lane) {
-        ConfigurableApplicationContext shop = SpringApplication.run(Shop.class,
-            "--rocketmq.name-server=" + graymq.nameServer(lane),
-            "--rocketmq.producer.group=checkout", "--rocketmq.producer.send-message-timeout=15000",
-            "--spring.main.banner-mode=off", "--logging.level.root=error");
-        graymq.awaitMember(Shop.GROUP,
-            shop.getBean(DefaultRocketMQListenerContainer.class).getConsumer().buildMQClientId());
-        return shop;
-    }
-
-    private static List<Order> send(ConfigurableApplicationContext shop, String destination, String item) {
+    private static List<Order> send(Instance shop, String destination, String item) {
         List<Order> orders = IntStream.range(0, 8).mapToObj(id -> new Order(id, item)).toList();
-        orders.forEach(order -> shop.getBean(RocketMQTemplate.class).syncSend(destination, order));
+        orders.forEach(order -> shop.template().syncSend(destination, order));
         return orders;
     }
 
-    private static Order transact(ConfigurableApplicationContext shop, RocketMQLocalTransactionState decision) {
+    private static Order transact(Instance shop, RocketMQLocalTransactionState decision) {
         Order order = new Order(0, decision.name());
-        shop.getBean(RocketMQTemplate.class)
+        shop.template()
             .sendMessageInTransaction(PAID, MessageBuilder.withPayload(order).build(), decision);
         return order;
     }
 
-    private static void expectBilled(ConfigurableApplicationContext shop, List<Order> orders) {
-        List<Order> billed = shop.getBean(Shop.Billing.class).billed;
+    private static void expectBilled(Instance shop, List<Order> orders) {
+        List<Order> billed = shop.billing().billed;
         await("the orders").untilAsserted(() -> assertThat(billed).containsAll(orders));
         assertThat(billed).containsExactlyInAnyOrderElementsOf(orders);
     }
