@@ -27,7 +27,7 @@ fn play(text: &str, status: i32) -> String {
 #[test]
 fn the_shipped_scenarios_pass() {
     let printed = run(graymq().arg("test").arg(in_repository("tests/scenarios")), 0);
-    assert_contains(&printed, "17 passed, 0 failed");
+    assert_contains(&printed, "23 passed, 0 failed");
 }
 
 #[test]
@@ -60,6 +60,12 @@ fn each_kind_of_wrong_expectation_fails_and_says_what_is_so() {
         ("{ expect.missed = [] }", "everybody missed 1 too many"),
         ("{ expect.repeats = 1 }", "there were 0 repeats, not 1"),
         (r#"{ advance = "1m" }, { expect.in_order = "canary" }"#, "flaky #1 came after marked #1"),
+        (r#"{ expect.paused = "canary" }"#, "the paused consumers are []"),
+        ("{ release.abort = {} }", "no release"),
+        (
+            r#"{ release.start = {} }, { release.check.verdict = "healthy" }"#,
+            "the verdict is too early",
+        ),
         ("{ rollback = {} }", "still has members"),
         (r#"{ rollback.refused = "strict" }"#, "refused, but not with \"strict\""),
         (r#"{ promote = { force = true, refused = "x" } }"#, "it was to be refused, and was not"),
@@ -79,6 +85,22 @@ fn a_loss_fails_a_scenario_unless_it_is_expected() {
     assert_contains(&printed, "a #1 was lost");
     assert_contains(&printed, "doctor: in lane normal of G, members overwrite");
     play(&format!("{CONSUMERS}steps = [{steps}, {{ expect.lost = {{ min = 1, max = 2 }} }}]"), 0);
+}
+
+#[test]
+fn a_message_that_a_rule_takes_from_normal_is_lost_if_the_canary_skips_it() {
+    let consumers = CONSUMERS.replace(r#"Orders = "*""#, r#"Orders = "B""#);
+    let scenario = |tag: &str, lane: &str| {
+        format!(
+            r#"{consumers}steps = [
+            {{ start = ["old", "canary"] }}, {{ route = {{ topic = "Orders", percent = 100 }} }},
+            {{ send = {{ name = "a", topic = "Orders", tag = "{tag}", lane = "{lane}" }} }}]"#
+        )
+    };
+    assert_contains(&play(&scenario("A", "normal"), 1), "a #1 was lost");
+    // Normal would not have taken the first, and the sender meant the second only for the canary.
+    play(&scenario("C", "normal"), 0);
+    play(&scenario("A", "gray"), 0);
 }
 
 #[test]

@@ -6,6 +6,7 @@
 mod error;
 mod read;
 mod references;
+mod release_step;
 mod scenario;
 mod spelling;
 mod step;
@@ -16,6 +17,7 @@ pub(crate) use error::ScenarioError;
 pub(crate) use read::schema;
 pub(super) use read::{Source, read};
 pub(super) use references::MAX_MESSAGES;
+pub(super) use release_step::*;
 pub(super) use scenario::*;
 pub(super) use step::*;
 pub(super) use values::*;

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::error::ScenarioError;
+use super::release_step::{CheckStep, FinishStep, ReleaseStep};
 use super::scenario::{Consumer, Scenario};
-use super::step::{Expect, Promote, Rollback, Send, Step};
+use super::step::{Expect, Send, Step};
 use super::suggestion::suggestion;
 use super::values::{Messages, Name, Names};
 use crate::config::{Applied, Settings};
@@ -163,16 +164,11 @@ impl<'a> Checker<'a> {
     }
 
     fn step(&mut self, step: &'a Step) -> Result<(), WordError> {
-        if let Step::Send(Send { refused, .. })
-        | Step::Promote(Promote { refused, .. })
-        | Step::Rollback(Rollback { refused, .. }) = step
-        {
-            ensure(
-                refused.as_deref() != Some(""),
-                "refused",
-                "`refused` is empty; give a part of the expected error message",
-            )?;
-        }
+        ensure(
+            step.refused() != Some(""),
+            "refused",
+            "`refused` is empty; give a part of the expected error message",
+        )?;
         for count in self.traffic.values() {
             self.messages = self.messages.saturating_add(*count);
         }
@@ -242,6 +238,7 @@ impl<'a> Checker<'a> {
             Step::Strict(strict) => self.group("strict", strict.group.as_ref()),
             Step::Promote(promote) => self.group("promote", promote.group.as_ref()),
             Step::Rollback(rollback) => self.group("rollback", rollback.group.as_ref()),
+            Step::Release(release) => self.release(release),
             Step::Fault(fault) => {
                 let effects = [fault.code.is_some(), fault.delay.is_some(), fault.disconnect];
                 ensure(
@@ -291,15 +288,24 @@ impl<'a> Checker<'a> {
         )
     }
 
+    fn release(&self, step: &ReleaseStep) -> Result<(), WordError> {
+        if let ReleaseStep::Check(CheckStep { limits, .. })
+        | ReleaseStep::Finish(FinishStep { limits, .. }) = step
+        {
+            limits.checked().or_else(|cause| refuse("max_failure_rate", cause))?;
+        }
+        self.group("release", step.group().as_ref())
+    }
+
     fn expect(&self, expect: &Expect) -> Result<(), WordError> {
-        let Expect { got, in_order, owed, group, dead_letters, missed, lost, .. } = expect;
+        let Expect { got, in_order, paused, owed, group, dead_letters, missed, lost, .. } = expect;
         ensure(
             *expect != Expect { group: group.clone(), ..Expect::default() },
             "expect",
             "this step expects nothing",
         )?;
         got.keys()
-            .chain(in_order.iter().flat_map(Names::as_slice))
+            .chain(in_order.iter().chain(paused).flat_map(Names::as_slice))
             .try_for_each(|name| self.declared(name).map(drop))?;
         if !owed.is_empty() {
             self.group("owed", group.as_ref())?;

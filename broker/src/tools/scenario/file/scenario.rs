@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::release_step::{ReleaseStep, StartStep};
 use super::step::{Flag, Route, Send, Step, Strict};
 use super::values::{Name, Scalar, Subscription, TimeSpan, one};
 use crate::model::{GrayQueueRouting, GroupName, Lane, TopicName};
@@ -125,6 +126,7 @@ impl Scenario {
         let of_steps = self.steps.iter().filter_map(|step| match step.get_ref() {
             Step::Send(Send { lane, .. })
             | Step::Traffic(Send { lane, .. })
+            | Step::Release(ReleaseStep::Start(StartStep { lane, .. }))
             | Step::Route(Route { lane, .. })
             | Step::Flag(Flag { lane, .. })
             | Step::Strict(Strict { lane, .. }) => Some(lane),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::release_step::ReleaseStep;
 use super::values::{Messages, Name, Names, Scalar, TimeSpan, one};
 use crate::faults::Requests;
 use crate::group::FindingKind;
@@ -43,6 +44,8 @@ pub(in crate::tools::scenario) enum Step {
     Promote(Promote),
     /// Ends a lane, and hands its backlog to normal.
     Rollback(Rollback),
+    /// Steers a release, which gives a canary a share of real traffic.
+    Release(ReleaseStep),
     /// Moves the broker's clock forward: delays, retries and grace periods end sooner.
     Advance(TimeSpan),
     /// Restarts the broker, which ends every connection.
@@ -53,6 +56,19 @@ pub(in crate::tools::scenario) enum Step {
     Clear(Clear),
     /// Waits until every expectation holds, and fails if one no longer can.
     Expect(Box<Expect>),
+}
+
+impl Step {
+    /// The text of the refusal that the step expects.
+    pub fn refused(&self) -> Option<&str> {
+        match self {
+            Step::Send(Send { refused, .. })
+            | Step::Promote(Promote { refused, .. })
+            | Step::Rollback(Rollback { refused, .. }) => refused.as_deref(),
+            Step::Release(step) => step.refused(),
+            _ => None,
+        }
+    }
 }
 
 /// In `key`, `body` and `properties`, `{n}` stands for each message's number, from 1.
@@ -188,6 +204,8 @@ pub(in crate::tools::scenario) struct Expect {
     pub owed: BTreeMap<Lane, u64>,
     /// The group that `owed` refers to; needed only if the scenario has several.
     pub group: Option<GroupName>,
+    /// All the consumers that a release has paused.
+    pub paused: Option<Names>,
     /// The kinds of all the doctor's findings.
     pub doctor: Option<Vec<FindingKind>>,
     /// The messages that ran out of retries.

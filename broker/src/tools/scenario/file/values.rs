@@ -10,7 +10,8 @@ use serde::Deserialize;
 
 use crate::faults::Requests;
 use crate::filter::{Filter, FilterError};
-use crate::group::FindingKind;
+use crate::gray::Weight;
+use crate::group::{FindingKind, Verdict};
 use crate::model::{GrayQueueRouting, GroupName, Lane, TopicName, excerpt};
 
 /// The default of counts.
@@ -157,6 +158,19 @@ impl TryFrom<String> for TimeSpan {
     }
 }
 
+impl JsonSchema for Weight {
+    fn schema_name() -> Cow<'static, str> {
+        "Weight".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "anyOf": [
+            { "type": "number", "minimum": 0, "maximum": 100 },
+            { "type": "string", "const": "auto" },
+        ] })
+    }
+}
+
 /// Gives types that are written as text their schemas. Text with a pattern is trimmed when read.
 macro_rules! text_schemas {
     ($($type:ident: $key:literal = $value:tt,)*) => {$(
@@ -180,5 +194,6 @@ text_schemas! {
     TimeSpan: "pattern" = "^[0-9]",
     GrayQueueRouting: "enum" = ["broker", "client"],
     Requests: "enum" = ["send", "pull", "route"],
+    Verdict: "enum" = ["healthy", "unhealthy", "too_early"],
     FindingKind: "enum" = ["inconsistent_subscription", "duplicate_client_id", "stranded_backlog"],
 }

@@ -35,7 +35,8 @@ pub(in crate::tools::scenario) struct Invariants {
     /// The messages that a group has skipped, whether they count as lost or not.
     skipped: BTreeSet<(GroupName, MessageId)>,
     /// The skipped messages that matched the subscription of a member of the skipping lane, or of
-    /// the ended lane that handed them over.
+    /// the ended lane that handed them over. For real traffic, which a rule or a release divides,
+    /// the members of normal count too.
     pub lost: BTreeMap<MessageId, GroupName>,
 }
 
@@ -45,6 +46,11 @@ fn members(broker: &Broker, group: &GroupName) -> Vec<Member> {
         .into_iter()
         .map(|(_, member)| member)
         .collect()
+}
+
+/// The canary's lane, if the group has a release that is not cleared.
+fn release_lane(broker: &Broker, group: &GroupName) -> Option<Lane> {
+    Some(broker.policy.current().releases().in_force(group)?.lane.clone())
 }
 
 impl Invariants {
@@ -59,7 +65,8 @@ impl Invariants {
 
     /// The messages that were delivered to the wrong lane during the last step. A gray lane may get
     /// only messages with its own mark. Normal may not get a marked message if that lane has been
-    /// subscribed ever since the message was sent.
+    /// subscribed ever since the message was sent. The two sides of a release are excepted, as
+    /// either may get any message.
     pub fn misrouted<'a>(
         &mut self,
         broker: &Broker,
@@ -91,7 +98,12 @@ impl Invariants {
                     .get(&(group.clone(), message.mark.clone(), message.topic.clone()))
                     .is_some_and(|since| since <= id)
             };
-            *lane != message.mark && (!lane.is_normal() || claimed())
+            let is_between_sides = || {
+                release_lane(broker, group).is_some_and(|canary| {
+                    *lane == canary || lane.is_normal() && message.mark == canary
+                })
+            };
+            *lane != message.mark && (!lane.is_normal() || claimed()) && !is_between_sides()
         };
         std::mem::take(&mut self.served)
             .into_iter()
@@ -110,6 +122,7 @@ impl Invariants {
     ) -> Result<(), Error> {
         let status = status_of(broker, group)?;
         let members = members(broker, group);
+        let canary = release_lane(broker, group);
         history.messages.catch_up()?;
         let consumed: BTreeSet<_> = history
             .consumptions
@@ -150,9 +163,21 @@ impl Invariants {
                 message.mark.clone(),
                 message.topic.clone(),
             ));
+            // An abort gives up the messages that only its canary subscribes to.
             let ended_lane_subscribed = entry.is_copy
+                && canary.as_ref() != Some(&message.mark)
                 && ended_lane.is_some_and(|filter| filter.matches(&message.properties));
-            if !(ended_lane_subscribed || wants(&message.mark) || wants(&Lane::NORMAL)) {
+            let canary_wants = canary.as_ref().is_some_and(|lane| {
+                let subscriber = (group.clone(), lane.clone(), message.topic.clone());
+                wants(lane) && self.subscribed_since.get(&subscriber).is_some_and(|at| *at <= id)
+            });
+            let is_real_traffic = message.is_marked_by_rule
+                || canary
+                    .as_ref()
+                    .is_some_and(|lane| [lane, &Lane::NORMAL].contains(&&message.mark));
+            let must_be_consumed =
+                ended_lane_subscribed || is_real_traffic && (canary_wants || wants(&Lane::NORMAL));
+            if !(must_be_consumed || wants(&message.mark) || wants(&Lane::NORMAL)) {
                 if is_below_offset {
                     self.skipped.insert(subject);
                 }
@@ -169,7 +194,7 @@ impl Invariants {
                 || (loss_check == LossCheck::CommittedOrFiltered && will_be_skipped)
             {
                 self.skipped.insert(subject);
-                if ended_lane_subscribed || delivery.lane.as_ref().is_some_and(wants) {
+                if must_be_consumed || delivery.lane.as_ref().is_some_and(wants) {
                     self.lost.insert(id, group.clone());
                 }
             }

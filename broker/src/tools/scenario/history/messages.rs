@@ -9,7 +9,7 @@ use graymq_commitlog::{Record, Store};
 use graymq_remoting::messages::OffsetId;
 
 use crate::error::Error;
-use crate::gray::Mark;
+use crate::gray::{Mark, MarkSource};
 use crate::group::EntryLabel;
 use crate::model::{GroupName, Lane, LogPosition, QueueKey, QueueOffset, TopicName, property};
 use crate::tools::scenario::file::{Name, Scenario};
@@ -25,6 +25,8 @@ pub(in crate::tools::scenario) struct Message {
     number: usize,
     pub topic: TopicName,
     pub mark: Lane,
+    /// Its sender meant it for normal, and a topic rule marked it.
+    pub is_marked_by_rule: bool,
     pub properties: String,
     /// Its state for every group that has no copy or retry of it.
     pub original: MessageState,
@@ -222,12 +224,13 @@ impl StoredMessages {
             if let Some(key) = key {
                 self.by_key.insert((topic.clone(), key.to_owned()), id);
             }
-            let mark = Mark::read(&properties).map(|mark| mark.lane).unwrap_or_default();
+            let mark = Mark::read(&properties);
             self.messages.push(Message {
                 name,
                 number,
                 topic,
-                mark,
+                is_marked_by_rule: mark.as_ref().is_some_and(|it| it.source == MarkSource::Rule),
+                mark: mark.map(|mark| mark.lane).unwrap_or_default(),
                 properties,
                 original: MessageState::Scheduled,
             });

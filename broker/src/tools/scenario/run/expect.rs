@@ -28,7 +28,8 @@ struct Actual<'a> {
 }
 
 pub(super) fn check<'a>(runner: &mut Runner<'a>, expect: &'a Expect) -> Result<(), StepError> {
-    let Expect { got, in_order, owed, group, doctor, dead_letters, missed, lost, repeats } = expect;
+    let Expect { got, in_order, owed, group, paused, doctor, dead_letters, missed, lost, repeats } =
+        expect;
     let caught_up = runner.check_programs_have_caught_up();
     // This comes second, so that the history includes every commit that the check above saw.
     runner.update_history()?;
@@ -75,6 +76,9 @@ pub(super) fn check<'a>(runner: &mut Runner<'a>, expect: &'a Expect) -> Result<(
     for (lane, &expected) in owed {
         outcomes.push(check_lag(runner, runner.group(group), lane, expected));
     }
+    if let Some(expected) = paused {
+        outcomes.push(check_paused(runner, expected.as_slice()));
+    }
     if let Some(expected) = doctor {
         outcomes.push(check_findings(runner, expected));
     }
@@ -89,6 +93,17 @@ pub(super) fn check<'a>(runner: &mut Runner<'a>, expect: &'a Expect) -> Result<(
         runner.known_losses.extend(runner.invariants.lost.keys());
     }
     Ok(())
+}
+
+fn check_paused(runner: &Runner<'_>, expected: &[Name]) -> Result<(), StepError> {
+    let mut found = BTreeSet::new();
+    for group in runner.scenario.groups() {
+        let paused = status_of(runner.server.broker(), group)?.paused;
+        found.extend(paused.iter().map(|it| runner.history.name_of(&it.client_id).to_owned()));
+    }
+    ensure(found == expected.iter().map(Name::to_string).collect(), || {
+        StepError::temporary(format_args!("the paused consumers are {}", serde_json::json!(found)))
+    })
 }
 
 fn check_findings(runner: &Runner<'_>, expected: &[FindingKind]) -> Result<(), StepError> {

@@ -4,6 +4,7 @@ mod consumers;
 mod error;
 mod expect;
 mod program;
+mod releasing;
 mod runner;
 mod sending;
 mod steps;

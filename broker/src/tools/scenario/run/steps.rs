@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::consumers::{BuiltInConsumer, ChildProcess};
 use super::error::{MisroutedMessage, StepError, unless_refused};
-use super::expect;
 use super::program::Program;
 use super::runner::Runner;
 use super::sending::Series;
+use super::{expect, releasing};
 use crate::admin;
 use crate::admin::controls::add_fault;
 use crate::admin::controls::advance_clock;
@@ -108,6 +108,9 @@ async fn perform<'a>(runner: &mut Runner<'a>, step: &'a Step) -> Result<(), Step
         Step::Rollback(file::Rollback { group, lane, refused }) => {
             let outcome = promotion::rollback(runner.server.broker(), runner.group(group), lane);
             unless_refused(refused.as_deref(), outcome.map(drop).map_err(StepError::from))?;
+        }
+        Step::Release(step) => {
+            unless_refused(step.refused(), releasing::perform(runner, step).await)?
         }
         Step::Advance(TimeSpan(by)) => advance_clock(runner.server.broker(), *by)?,
         Step::Restart(file::Restart::Broker) => restart(runner).await?,
