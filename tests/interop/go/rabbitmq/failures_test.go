@@ -53,7 +53,10 @@ func TestANegativeConfirmIsTriedAgain(t *testing.T) {
 	g.awaitFinding("RabbitMQ refuses to take messages of lane gray of queue " + queue)
 	require.Empty(t, old.all())
 
-	consume(t, open(t, g.gray), queue).awaitExactly(t, marks)
+	canary := consume(t, open(t, g.gray), queue)
+	canary.await(t, marks)
+	// A move that is tried again may be overtaken.
+	require.ElementsMatch(t, marks, canary.all())
 	old.awaitExactly(t, behind)
 	g.awaitHealth()
 }
