@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroU32;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -90,6 +90,7 @@ pub(crate) enum FaultError {
 pub(crate) struct Faults {
     /// Whether `list` has any, so that requests need not lock it.
     has_any: AtomicBool,
+    added: AtomicU64,
     list: Mutex<Vec<Fault>>,
 }
 
@@ -110,8 +111,14 @@ impl Faults {
             return Err(FaultError::TooMany);
         }
         list.push(fault);
+        self.added.fetch_add(1, Ordering::Relaxed);
         self.has_any.store(true, Ordering::Relaxed);
         Ok(())
+    }
+
+    /// How many faults have ever been added. It tells a held request that there is a new one.
+    pub fn added(&self) -> u64 {
+        self.added.load(Ordering::Relaxed)
     }
 
     /// The faults that are not used up, oldest first.

@@ -35,6 +35,7 @@ mod groups;
 mod live_settings;
 mod model;
 mod namesrv;
+mod outage;
 mod route;
 mod server;
 mod stats;

@@ -9,7 +9,7 @@ use super::cluster::policy_commands;
 use super::cluster::{AdminCommand, release_mismatch};
 use super::{
     Result, brokers, controls, groups, messages, policy, promotion, promotion_warnings, releases,
-    timers, topics, traffic, wait,
+    retries, timers, topics, traffic, wait,
 };
 use crate::core::Broker;
 use crate::model::excerpt;
@@ -42,6 +42,8 @@ commands! {
     "ListFaults" => controls::ListFaults,
     "Reset" => controls::Reset,
     "ShowControls" => controls::ShowControls,
+    "SteerOutage" => controls::SteerOutage,
+    "DeliverRetries" => retries::DeliverRetries,
     "Diagnose" => groups::Diagnose,
     "DiagnoseGroup" => groups::DiagnoseGroup,
     "Explain" => groups::Explain,

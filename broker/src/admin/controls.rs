@@ -1,4 +1,4 @@
-//! What a test steers: faults, the clock and the reset.
+//! What a test steers: faults, outages, the clock and the reset.
 
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use crate::error::Error as BrokerError;
 use crate::faults::{Fault, Requests};
 use crate::gray::Policy;
 use crate::groups::run_all_due;
+use crate::outage::OutageAction;
 use crate::sys::blocking;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -27,20 +28,20 @@ pub(crate) struct Clock {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Controls {
-    /// Whether the reset, the clock and faults may be used.
+    /// Whether the reset, the clock, faults, outages and early retries may be used.
     pub enabled: bool,
     /// Whether a reset would delete messages from a disk.
     pub has_data_folder: bool,
 }
 
-fn require_enabled(enabled: bool) -> Result<()> {
-    let cause = "reset, clock and fault are turned off; start the server without testControlsEnable=false to use them";
+pub(super) fn require_enabled(enabled: bool) -> Result<()> {
+    let cause = "reset, clock, fault, outage and retry are turned off; start the server without testControlsEnable=false to use them";
     if enabled { Ok(()) } else { Err(Error::new(Kind::Forbidden, cause)) }
 }
 
 /// Fails unless every broker is there and would obey. A control that had worked on only some of
 /// them could not be repeated: it would add a fault twice, or move a clock twice.
-async fn require_enabled_everywhere(cluster: &Cluster) -> Result<()> {
+pub(super) async fn require_enabled_everywhere(cluster: &Cluster) -> Result<()> {
     require_enabled(ShowControls.on_cluster(cluster).await?.enabled)
 }
 
@@ -50,7 +51,12 @@ pub(crate) fn add_fault(broker: &Broker, fault: Fault) -> BrokerResult<()> {
             "this broker answers no route requests; give --server its name server's HTTP port";
         return Err(BrokerError::Inapplicable(cause.to_owned()));
     }
-    Ok(broker.faults.add(fault)?)
+    let requests = fault.requests;
+    broker.faults.add(fault)?;
+    if requests == Requests::Pull {
+        broker.groups.all().iter().for_each(|handle| handle.wake_pulls());
+    }
+    Ok(())
 }
 
 /// Brings every deadline in movable time `by` closer, and does all that has then come due.
@@ -64,12 +70,14 @@ pub(crate) fn advance_clock(broker: &Broker, by: Duration) -> BrokerResult<()> {
     })
 }
 
-/// Drops every message, pending or stored, and all claims, flags, rules and faults. Topics, groups,
-/// members and their locks stay. So do the clock, and a policy that name servers own.
+/// Drops every message, pending or stored, and all claims, flags, rules and faults, and ends an
+/// outage. Topics, groups, members and their locks stay.
+/// So do the clock, and a policy that name servers own.
 ///
 /// All groups wait meanwhile, so that no consumer sees a part of the change.
 pub(crate) fn reset(broker: &Broker) -> BrokerResult<()> {
     broker.faults.clear();
+    broker.outage.resume().map_err(|cause| BrokerError::Inapplicable(port_failure(&cause)))?;
     blocking(|| {
         let mut pending = broker.pending.lock();
         broker.policy.reset(|| pending.clear_log())
@@ -166,6 +174,34 @@ impl ClusterTask for ClearFaults {
         cluster.faults.clear();
         cluster.ask_all(&self).await.require_all()?;
         ListFaults.on_cluster(cluster).await
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SteerOutage(pub OutageAction);
+
+fn port_failure(cause: &std::io::Error) -> String {
+    format!("cannot bind the broker's ports again: {cause}")
+}
+
+impl Task for SteerOutage {
+    type Output = ();
+
+    async fn on_broker(self, broker: &Broker) -> Result<()> {
+        if self.0 != OutageAction::Resume {
+            require_enabled(broker.settings.get().test_controls_enable)?;
+        }
+        let applied = broker.outage.apply(self.0).await;
+        applied.map_err(|cause| Error::new(Kind::Unavailable, port_failure(&cause)))
+    }
+}
+
+impl ClusterTask for SteerOutage {
+    async fn on_cluster(self, cluster: &Cluster) -> Result<()> {
+        if self.0 != OutageAction::Resume {
+            require_enabled_everywhere(cluster).await?;
+        }
+        cluster.ask_all(&self).await.require_found().map(drop)
     }
 }
 

@@ -14,7 +14,7 @@ use super::publish::{Publication, Published, publish};
 use super::{Cluster, ClusterTask, Result, Task, paging};
 use crate::core::Broker;
 use crate::error::Error;
-use crate::model::{Lane, QueueId, TopicName};
+use crate::model::{Lane, QueueId, TopicName, property};
 
 /// A page that is sent to a name server ends early at this much JSON, so that it fits a frame.
 const MAX_PART_BYTES: usize = 12 * 1024 * 1024;
@@ -34,6 +34,9 @@ pub(crate) struct NewMessage {
     pub unmarked: bool,
     pub queue: Option<QueueId>,
     pub properties: BTreeMap<String, String>,
+    /// Makes it a timed message. It is left out when absent, like `unmarked`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delay_millis: Option<u64>,
 }
 
 pub(crate) const DEFAULT_PAGE_MESSAGES: usize = 100;
@@ -59,8 +62,20 @@ impl Task for Publish {
     type Output = Published;
 
     async fn on_broker(self, broker: &Broker) -> Result<Published> {
-        let NewMessage { body, body_base64, tag, keys, lane, unmarked, queue, properties } =
-            self.message;
+        let NewMessage {
+            body,
+            body_base64,
+            tag,
+            keys,
+            lane,
+            unmarked,
+            queue,
+            mut properties,
+            delay_millis,
+        } = self.message;
+        if let Some(millis) = delay_millis {
+            properties.insert(property::TIMER_DELAY_MILLIS.to_owned(), millis.to_string());
+        }
         let lane = lane.unwrap_or_default();
         if unmarked && !lane.is_normal() {
             return Err(

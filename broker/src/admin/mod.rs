@@ -4,6 +4,7 @@
 //! a [`Task`], which says how one broker does it, and a [`ClusterTask`], which says how a name server
 //! does it. A name server sends [commands] to each of its brokers and merges their answers.
 
+pub(crate) mod await_message;
 pub(crate) mod brokers;
 pub(crate) mod browse;
 mod cluster;
@@ -21,10 +22,12 @@ pub(crate) mod messages;
 pub(crate) mod offsets;
 mod paging;
 pub(crate) mod policy;
+mod polling;
 pub(crate) mod promotion;
 mod promotion_warnings;
 pub(crate) mod publish;
 pub(crate) mod releases;
+pub(crate) mod retries;
 pub(crate) mod settings;
 mod site;
 mod target;

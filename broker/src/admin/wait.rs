@@ -1,22 +1,17 @@
 //! Waiting for a group to reach a state, so that a test need not sleep.
 
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
 use super::groups::ShowGroup;
-use super::{Cluster, ClusterTask, Error, Kind, Result, Task};
+use super::polling::poll;
+use super::{Cluster, ClusterTask, Result, Task};
 use crate::core::Broker;
 use crate::gateway::Gateway;
 use crate::group::Goal;
 use crate::model::{GroupName, Lane};
-
-const MIN_PAUSE: Duration = Duration::from_millis(10);
-/// Counting a large lag is slow, so a pause is at least this many times as long as a check.
-const PAUSE_FACTOR: u32 = 10;
-/// A check is also slow when a broker of a cluster does not answer.
-const MAX_PAUSE: Duration = Duration::from_secs(5);
 
 /// A goal for `lane`, or else for the whole group. Neither needs to exist yet.
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,20 +27,6 @@ impl Awaited {
     where
         F: Future<Output = Result<Option<String>>>,
     {
-        let began = Instant::now();
-        loop {
-            let check_began = Instant::now();
-            let Some(distance) = check().await? else { return Ok(()) };
-            let left = timeout.saturating_sub(began.elapsed());
-            if left.is_zero() {
-                return Err(self.timed_out(timeout, noun, &distance));
-            }
-            let pause = (check_began.elapsed() * PAUSE_FACTOR).clamp(MIN_PAUSE, MAX_PAUSE);
-            tokio::time::sleep(pause.min(left)).await;
-        }
-    }
-
-    fn timed_out(&self, timeout: Duration, noun: &str, distance: &str) -> Error {
         let Awaited { group, lane, goal } = self;
         let lane = lane.as_ref().map(|lane| format!("lane {lane} of ")).unwrap_or_default();
         let goal = match goal {
@@ -53,13 +34,11 @@ impl Awaited {
             Goal::Members(members) => format!("have {members} members"),
             Goal::Drained => "drain".to_owned(),
         };
-        let seconds = timeout.as_secs_f64();
-        Error::new(
-            Kind::Conflict,
-            format_args!(
-                "gave up after {seconds} s waiting for {lane}{noun} {group} to {goal}: {distance}"
-            ),
-        )
+        let checked = || {
+            let distance = check();
+            async { Ok(distance.await?.map_or(ControlFlow::Break(()), ControlFlow::Continue)) }
+        };
+        poll(timeout, &format!("{lane}{noun} {group} to {goal}"), checked).await
     }
 }
 

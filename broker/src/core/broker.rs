@@ -25,6 +25,7 @@ use crate::error::Error;
 use crate::faults::Faults;
 use crate::groups::{Environment, Groups, Membership, PolicyStore, Sessions};
 use crate::live_settings::LiveSettings;
+use crate::outage::Outage;
 use crate::route::{Advertiser, RouteSink};
 use crate::stats::Stats;
 use crate::storage::Storage;
@@ -34,6 +35,7 @@ pub(crate) struct Broker {
     pub clock: Arc<Clock>,
     pub stats: Arc<Stats>,
     pub faults: Arc<Faults>,
+    pub outage: Arc<Outage>,
     pub advertiser: Arc<Advertiser>,
     pub topics: Arc<Topics>,
     pub messages: Arc<Messages>,
@@ -68,6 +70,7 @@ impl Broker {
         let settings = Arc::new(LiveSettings::new(settings));
         let clock = Arc::new(Clock::load(SystemTime, metadata.clone())?);
         let stats = Arc::new(Stats::default());
+        let faults = Arc::new(Faults::default());
         let sessions = Arc::new(Sessions::default());
         let group_ticks = Arc::new(Wakeup::default());
 
@@ -130,7 +133,7 @@ impl Broker {
                 transactions: transactions.clone(),
                 retries: retries.clone(),
             },
-            reader: Arc::new(Reader::new(&settings, &stats, &topics, &messages, &groups)),
+            reader: Arc::new(Reader::new(&settings, &stats, &faults, &topics, &messages, &groups)),
             consumers: Consumers {
                 settings: settings.clone(),
                 topics: topics.clone(),
@@ -145,7 +148,8 @@ impl Broker {
                 pending: pending.clone(),
                 losses: RetentionLosses::default(),
             },
-            faults: Arc::default(),
+            faults,
+            outage: Arc::default(),
             settings,
             clock,
             stats,

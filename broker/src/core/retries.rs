@@ -93,7 +93,7 @@ impl Retries {
         let placed = match level {
             Some(level) => {
                 let queue = request.position.0 % u64::from(topic.config.write_queues.max(1));
-                self.retry_later(&topic, queue as QueueId, message, level)?
+                self.retry_later(&handle, &topic, queue as QueueId, message, level)?
             }
             None => self.send_to_dlq(&handle, message)?,
         };
@@ -142,22 +142,26 @@ impl Retries {
             .tell(&handle, |group, cx| after = group.send_again(caller.as_ref(), failure, cx));
         match after {
             AfterFailure::Retry => Ok(None),
-            AfterFailure::RetryForStable => {
-                self.retry_later(topic, queue, message.clone(), FIRST_RETRY_LEVEL).map(Some)
-            }
+            AfterFailure::RetryForStable => self
+                .retry_later(&handle, topic, queue, message.clone(), FIRST_RETRY_LEVEL)
+                .map(Some),
             AfterFailure::DeadLetter => self.send_to_dlq(&handle, message.clone()).map(Some),
         }
     }
 
+    /// A test that sees its listener fail may advance the clock before the client has reported the
+    /// failure. Such an advance counts towards the delay.
     fn retry_later(
         &self,
+        handle: &GroupHandle,
         topic: &Topic,
         queue: QueueId,
         mut message: Message<'_>,
         level: u32,
     ) -> Result<Placed, Error> {
         message.set(property::DELAY_LEVEL, itoa::Buffer::new().format(level));
-        self.schedule.add_delayed(topic, queue, message, level)
+        let passed = self.groups.advanced_since_delivery(handle);
+        self.schedule.add_partly_delayed(topic, queue, message, level, passed)
     }
 
     /// Appends to the group's dead letter queue, which all its lanes share.

@@ -1,6 +1,7 @@
 //! Delay levels and timers, and taking a timed message back.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use graymq_commitlog::{Placed, Record};
 
@@ -35,9 +36,21 @@ impl Schedule {
         message: Message<'_>,
         level: u32,
     ) -> Result<Placed, Error> {
+        self.add_partly_delayed(topic, queue, message, level, Duration::ZERO)
+    }
+
+    /// The same, if a part of the delay has `passed` already.
+    pub(super) fn add_partly_delayed(
+        &self,
+        topic: &Topic,
+        queue: QueueId,
+        message: Message<'_>,
+        level: u32,
+        passed: Duration,
+    ) -> Result<Placed, Error> {
         let delays = &self.settings.get().message_delay_level;
         let index = (level as usize).clamp(1, delays.len()) - 1;
-        let due = self.clock.now().movable + delays[index];
+        let due = self.clock.now().movable + delays[index].saturating_sub(passed);
         let target = PendingTarget { topic: system_topic::DELAYED, queue: index as QueueId, due };
         self.pending.add(topic, queue, message, target)
     }

@@ -2,16 +2,18 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::container::ContainerNetwork;
 use super::once::LoggedOnce;
+use crate::outage::{Outage, Port};
 use crate::route::LocalEndpoint;
 use crate::sys::open_files_limit;
 
@@ -59,6 +61,7 @@ pub(crate) struct Listeners {
     open_connections: Arc<AtomicUsize>,
     logged: Arc<LoggedOnce>,
     network: Arc<ContainerNetwork>,
+    outage: Option<Arc<Outage>>,
 }
 
 impl Listeners {
@@ -69,17 +72,23 @@ impl Listeners {
             open_connections: Arc::default(),
             logged: Arc::default(),
             network,
+            outage: None,
         }
     }
 
+    /// The same listeners, for adding ports that `outage` takes down.
+    pub fn subject_to(&self, outage: Option<Arc<Outage>>) -> Listeners {
+        Listeners { outage, ..self.clone() }
+    }
+
     /// Runs `serve` on a task of its own for each connection to `listener`.
-    pub fn add<F>(
-        &self,
-        listener: Arc<TcpListener>,
-        serve: impl Fn(Accepted) -> F + Send + Sync + 'static,
-    ) where
+    pub fn add<F>(&self, listener: Arc<Port>, serve: impl Fn(Accepted) -> F + Send + Sync + 'static)
+    where
         F: Future<Output = ()> + Send + 'static,
     {
+        if let Some(outage) = &self.outage {
+            outage.cover(Arc::clone(&listener));
+        }
         let this = self.clone();
         self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(async move {
             loop {
@@ -129,8 +138,13 @@ impl Listeners {
             local_endpoint,
             stop: self.stop.child_token(),
         });
+        let (outage, stop) = (self.outage.clone(), self.stop.clone());
         self.tasks.spawn(async move {
-            serving.await;
+            let serving = pin!(serving);
+            match outage {
+                Some(outage) => outage.run(serving, &stop).await,
+                None => serving.await,
+            }
             drop(counted);
         });
         Ok(())

@@ -511,6 +511,11 @@ impl Group {
     pub fn renew(&mut self, queue: &QueueKey, id: LeaseId, renewal: Renewal, cx: &Context<'_>) {
         leases::renew(&mut self.routing, queue, id, renewal, cx.now.movable, &mut self.effects);
     }
+
+    /// Makes up to `limit` popped messages that consumers have failed due now, and counts them.
+    pub fn hasten_retries(&mut self, limit: usize, cx: &Context<'_>) -> usize {
+        leases::hasten_renewed(&mut self.routing, limit, cx.now.movable, &mut self.effects)
+    }
 }
 
 // Work that follows a deadline.

@@ -33,11 +33,14 @@ pub(crate) struct Lease {
     /// The lease does not run out while this member is there. After a restart, `until` counts.
     #[serde(skip)]
     pub holder: Option<SessionId>,
+    /// Its invisible time has been changed, which is how a push consumer reports a failure.
+    #[serde(skip)]
+    pub is_renewed: bool,
 }
 
 impl Lease {
     pub fn new(since: Timestamp, until: Timestamp) -> Lease {
-        Lease { since, until, repeats: 0, put_back: false, holder: None }
+        Lease { since, until, repeats: 0, put_back: false, holder: None, is_renewed: false }
     }
 
     fn deadline(&self) -> Timestamp {

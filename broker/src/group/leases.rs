@@ -79,8 +79,35 @@ pub(super) fn renew(
 ) {
     change(routing, queue, id, Save::Later, effects, |inflight, lease| {
         let until = now + invisible;
-        inflight.grant(id.offset, Lease { since, until, put_back, holder: None, ..lease });
+        inflight.grant(
+            id.offset,
+            Lease { since, until, put_back, holder: None, is_renewed: true, ..lease },
+        );
     });
+}
+
+/// Lets the `limit` soonest of the renewed leases run out now, and tells how many there were.
+pub(super) fn hasten_renewed(
+    routing: &mut Routing,
+    limit: usize,
+    now: Timestamp,
+    effects: &mut Effects,
+) -> usize {
+    let mut chosen = Vec::new();
+    for (queue, row) in routing.offsets.iter() {
+        let leases = row.inflights().flat_map(|(_, inflight)| inflight.leases());
+        let renewed = leases.filter(|(_, lease)| lease.is_renewed);
+        chosen.extend(renewed.map(|(offset, lease)| (queue.clone(), offset, lease)));
+    }
+    chosen.sort_by_key(|(_, _, lease)| lease.until);
+    chosen.truncate(limit);
+    for (queue, offset, Lease { since, .. }) in &chosen {
+        let id = LeaseId { offset: *offset, since: *since };
+        change(routing, queue, id, Save::Later, effects, |inflight, lease| {
+            inflight.grant(id.offset, Lease { until: now, is_renewed: false, ..lease });
+        });
+    }
+    chosen.len()
 }
 
 /// Ends the lease of a message whose dead letter has been appended to the log.

@@ -1,6 +1,7 @@
 //! One group behind its lock, with the record of what has yet to be saved.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use tokio::sync::futures::OwnedNotified;
@@ -22,6 +23,8 @@ pub(crate) struct GroupHandle {
     config: RwLock<Arc<GroupConfig>>,
     state: Mutex<GroupState>,
     changed: Arc<Notify>,
+    /// The sum of the clock's advances when the group last got a message, or else `i64::MAX`.
+    pub(super) advanced_at_delivery: AtomicI64,
 }
 
 impl GroupHandle {
@@ -36,6 +39,7 @@ impl GroupHandle {
                 saving: SaveState::default(),
             }),
             changed: Arc::default(),
+            advanced_at_delivery: AtomicI64::new(i64::MAX),
         })
     }
 
@@ -58,7 +62,8 @@ impl GroupHandle {
         Arc::clone(&self.changed).notified_owned()
     }
 
-    pub(super) fn wake_pulls(&self) {
+    /// Makes the group's held pulls and pops run again.
+    pub fn wake_pulls(&self) {
         self.changed.notify_waiters();
     }
 

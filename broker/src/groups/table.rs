@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -318,6 +319,17 @@ impl Groups {
                 self.saver.note_change(handle, state, Save::Later);
             }
         }
+    }
+
+    pub fn note_delivery(&self, handle: &GroupHandle) {
+        handle.advanced_at_delivery.store(self.env.clock.advanced_millis(), Ordering::Relaxed);
+    }
+
+    /// How far tests have moved the clock since the group last got a message.
+    pub fn advanced_since_delivery(&self, handle: &GroupHandle) -> Duration {
+        let then = handle.advanced_at_delivery.load(Ordering::Relaxed);
+        let millis = self.env.clock.advanced_millis().saturating_sub(then);
+        Duration::from_millis(millis.try_into().unwrap_or(0))
     }
 
     /// Makes the thread for ticks look at the clock again.

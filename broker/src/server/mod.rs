@@ -85,6 +85,7 @@ impl Server {
         let network =
             Arc::new(options.container.then(ContainerNetwork::discover).unwrap_or_default());
         let listeners = Listeners::new(Arc::clone(&network));
+        let of_broker = listeners.subject_to(broker.as_ref().map(|it| Arc::clone(&it.outage)));
         let access = http_access(&options);
         let (token, guarded) =
             (options.http_token.as_ref().map(Token::credentials), access.is_guarded());
@@ -102,7 +103,7 @@ impl Server {
                 let protection = Arc::clone(&transport.protection);
                 let front =
                     GrpcFront::new(broker, protection, directory, transport.connector.clone());
-                serve_grpc(front, &sockets, &listeners, &health);
+                serve_grpc(front, &sockets, &of_broker, &health);
             }
         }
         let name_server_front = name_server.map(|routes| {
@@ -114,7 +115,7 @@ impl Server {
             for (socket, vip) in [(sockets.broker, false), (sockets.vip, true)] {
                 let Some((socket, front)) = socket.zip(broker_front.clone()) else { continue };
                 let port = BrokerPort { lane: lane.clone(), vip };
-                listeners.add(socket.listener, move |accepted| {
+                of_broker.add(socket.listener, move |accepted| {
                     Arc::clone(&front).serve(accepted, port.clone())
                 });
             }
@@ -150,6 +151,11 @@ impl Server {
 
     pub fn broker(&self) -> Option<&Arc<Broker>> {
         self.broker.as_ref()
+    }
+
+    /// Whether anybody has connected to a port other than HTTP's.
+    pub fn has_had_client(&self) -> bool {
+        self.sockets.has_had_client()
     }
 
     /// Waits until clients can find the broker, or warns that no name server answers.

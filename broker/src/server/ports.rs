@@ -5,18 +5,14 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-use tokio::net::{TcpListener, TcpSocket};
-
 use super::{Addresses, GrpcPort, LaneAddresses, LanePorts, Options, Role};
 use crate::model::Lane;
-use crate::sys::allow_restart;
+use crate::outage::Port;
 
 /// How far the VIP port is below its broker port.
 const VIP_DISTANCE: u16 = 2;
 /// How many free ports are tried to find one whose VIP companion is free too.
 const PAIR_ATTEMPTS: usize = 100;
-/// Room for a fleet of clients that reconnect at once.
-const BACKLOG: u32 = 4096;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address}, the {role}: {cause}; {}", self.advice())]
@@ -39,7 +35,7 @@ impl BindError {
 
 #[derive(Clone)]
 pub(super) struct Socket {
-    pub listener: Arc<TcpListener>,
+    pub listener: Arc<Port>,
     pub address: SocketAddr,
 }
 
@@ -84,11 +80,8 @@ impl Socket {
     }
 
     fn listen(address: SocketAddr) -> io::Result<Socket> {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        allow_restart(&socket)?;
-        socket.bind(address)?;
-        let listener = socket.listen(BACKLOG)?;
-        let mut address = listener.local_addr()?;
+        let listener = Port::listen(address)?;
+        let mut address = listener.address();
         if address.ip().is_unspecified() {
             address.set_ip(if address.is_ipv4() {
                 Ipv4Addr::LOCALHOST.into()
@@ -165,6 +158,11 @@ impl Sockets {
             }
         }
         Ok(Sockets { lanes, http })
+    }
+
+    pub fn has_had_client(&self) -> bool {
+        let ports = self.lanes.values().flat_map(|it| [&it.namesrv, &it.broker, &it.vip, &it.grpc]);
+        ports.flatten().any(|socket| socket.listener.was_used())
     }
 
     pub fn addresses(&self) -> Addresses {

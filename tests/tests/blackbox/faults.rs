@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use graymq_remoting::messages::{LongSendRequest, PopRequest, RouteRequest, SendRequest};
+use graymq_remoting::messages::{
+    LongSendRequest, PopRequest, PullRequest, RouteRequest, SendRequest,
+};
 use graymq_remoting::{Request, ResponseCode};
 use serde_json::json;
 
@@ -115,4 +117,36 @@ async fn faults_have_limits() {
         || server.http("POST", "/api/v1/faults", &[("Content-Type", "application/json")], fault);
     (0..256).for_each(|_| assert_eq!(post().0, 200));
     assert_contains(&post().1, "the limit is 256");
+}
+
+#[tokio::test]
+async fn a_fault_strikes_a_pull_that_is_held_already() {
+    let server = server().await;
+    let wire = server.wire("normal").await;
+    let held = |topic| {
+        let sys_flag = PullRequest::SUBSCRIPTION | PullRequest::SUSPEND;
+        let header = Wire::pull_header("G", topic, 0);
+        wire.client.call(Request::of(PullRequest {
+            sys_flag,
+            suspend_timeout_millis: 90_000,
+            ..header
+        }))
+    };
+    // The requests of a connection are handled in order, so the earlier ones are held by then.
+    let add_when_held = async |fault| {
+        wire.end("T").await;
+        add(&server, fault);
+    };
+    let strike_one = async {
+        let (struck, ()) =
+            tokio::join!(biased; held("T"), add_when_held("pull --code 14 --topic T --times 1"));
+        assert_eq!(struck.unwrap().status(), ResponseCode(14));
+        server.ctl(&["send", "Other", "spared"]);
+    };
+    let (spared, ()) = tokio::join!(biased; held("Other"), strike_one);
+    assert_eq!(bodies(&spared.unwrap()), ["spared"]);
+
+    let (cut, ()) = tokio::join!(biased; held("T"), add_when_held("pull --disconnect --times 1"));
+    assert!(cut.is_err());
+    assert_eq!(server.ctl(&["fault", "list"]), "No fault is in force.\n");
 }

@@ -29,12 +29,14 @@ mod layers;
 mod limits;
 mod metrics;
 #[cfg(unix)]
+mod outage;
 mod pins;
 mod pop;
 mod releases;
 mod reset;
 mod restarts;
 #[cfg(unix)]
+mod retries;
 mod run;
 #[cfg(target_os = "linux")]
 mod scale;
@@ -47,3 +49,4 @@ mod soak;
 mod store;
 mod tls;
 mod transactions;
+mod typos;

@@ -27,7 +27,7 @@ fn play(text: &str, status: i32) -> String {
 #[test]
 fn the_shipped_scenarios_pass() {
     let printed = run(graymq().arg("test").arg(in_repository("tests/scenarios")), 0);
-    assert_contains(&printed, "23 passed, 0 failed");
+    assert_contains(&printed, "24 passed, 0 failed");
 }
 
 #[test]
@@ -61,6 +61,8 @@ fn each_kind_of_wrong_expectation_fails_and_says_what_is_so() {
         ("{ expect.repeats = 1 }", "there were 0 repeats, not 1"),
         (r#"{ advance = "1m" }, { expect.in_order = "canary" }"#, "flaky #1 came after marked #1"),
         (r#"{ expect.paused = "canary" }"#, "the paused consumers are []"),
+        ("{ await = { topic = 'Orders', key = 'other' } }", "none has the key"),
+        ("{ retry.until_dead_letters = 1 }", "it has 0 of 1 dead letters"),
         ("{ release.abort = {} }", "no release"),
         (
             r#"{ release.start = {} }, { release.check.verdict = "healthy" }"#,
@@ -75,6 +77,14 @@ fn each_kind_of_wrong_expectation_fails_and_says_what_is_so() {
         assert_contains(&printed, "it.toml:11:");
         assert_contains(&printed, "    old got 2 of plain");
     }
+}
+
+#[test]
+fn a_failure_begins_with_what_the_doctor_finds() {
+    let steps = "{ start = ['old', 'rival'] }, { expect.doctor = [] }";
+    let printed = play(&format!("{CONSUMERS}steps = [{steps}]"), 1);
+    let mut report = printed.lines().skip_while(|line| !line.starts_with("it.toml:"));
+    assert_contains(report.nth(1).unwrap(), "doctor: in lane normal of G, members overwrite");
 }
 
 #[test]
@@ -195,7 +205,7 @@ mod programs {
             settings = {{ grayLaneChangeMillis = 0 }}
             consumers.old = {{ group = "G", command = ['{binary}', "consume", "Orders", "--group", "G"] }}
             consumers.canary = {{ group = "G", lane = "gray", command = ['{binary}', "consume", "Orders", "--group", "G"] }}
-            consumers.broken = {{ group = "G", command = ["sh", "-c", "echo no $WHAT; exit 3"], env = {{ WHAT = "database" }} }}
+            consumers.broken = {{ group = "G", command = ["sh", "-c", "echo no $WHAT; echo no $WHAT; exit 3"], env = {{ WHAT = "database" }} }}
             producers.shop = {{ command = ['{binary}', "send", "Orders", "tea"] }}
             steps = [{steps}]"#
         )
@@ -237,10 +247,29 @@ mod programs {
     }
 
     #[test]
+    fn a_failure_that_is_certain_comes_at_once_with_its_cause_and_no_repetition() {
+        let steps = "{ start = ['old', 'canary'] }, { send = { name = 'a', topic = 'Orders', count = 15 } }, { expect.got.canary = 'a' }";
+        let printed = play(&format!("timeout = '1h'\n{}", with_programs(steps)), 1);
+        let mut report = printed.lines().skip_while(|line| !line.starts_with("it.toml:"));
+        assert_contains(report.next().unwrap(), "canary got 15 too few");
+        assert_contains(report.next().unwrap(), "a #1 is missing");
+        assert!(report.take(5).any(|line| line.ends_with("old got it.")), "{printed}");
+        assert_contains(&printed, "The same goes for");
+    }
+
+    #[test]
+    fn a_program_in_the_wrong_group_is_named_with_that_group() {
+        let scenario =
+            with_programs("{ start = 'old' }").replace(r#""--group", "G""#, r#""--group", "H""#);
+        let printed = play(&format!("timeout = '1h'\n{scenario}"), 1);
+        assert_contains(&printed, "old has not joined group G; it has joined group H");
+    }
+
+    #[test]
     fn a_program_that_ends_by_itself_fails_with_its_last_output() {
         let printed = play(&with_programs("{ start = 'broken' }"), 1);
         assert_contains(&printed, "broken ended by itself, with status 3");
-        assert_contains(&printed, "last output of broken:\n  no database");
+        assert_contains(&printed, "last output of broken:\n  no database (2 times)");
     }
 
     #[tokio::test]

@@ -97,6 +97,11 @@ pub(crate) fn peek(broker: &Broker, topic: &TopicName, query: &PeekQuery) -> Res
             "the limit is from 1 to {MAX_PAGE_MESSAGES}, not {limit}"
         )));
     }
+    // A group's dead letter queue is created only with its first message.
+    let has_group = topic.dead_letter_suffix().is_some_and(|it| broker.groups.require(it).is_ok());
+    if has_group && broker.topics.get(topic.as_str()).is_none() {
+        return Ok(Page::default());
+    }
     let topic = broker.topics.require(topic.as_str())?;
     if let Some(queue) = query.queue {
         topic.check_queue(queue, topic.queue_count())?;

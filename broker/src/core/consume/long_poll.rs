@@ -15,6 +15,7 @@ use crate::core::messages::entries;
 use crate::core::topics::QueueState;
 use crate::core::waiters::WaiterId;
 use crate::error::Error;
+use crate::faults::{Effect, Requests};
 use crate::group::{Caller, Group, Hold, LaneFilter};
 use crate::groups::{GroupHandle, Requester, Unconfirmed};
 use crate::model::{Lane, QueueOffset, TopicName};
@@ -55,6 +56,8 @@ pub(super) struct OpenRequest {
     pub deadline: Instant,
     /// Its use of its lane's claim while it is held.
     hold: Option<Hold>,
+    /// How many of the faults that have ever been added it has been checked against.
+    faults_seen: u64,
 }
 
 impl OpenRequest {
@@ -70,12 +73,27 @@ impl OpenRequest {
             handle,
             deadline: Instant::now() + timeout.min(MAX_HOLD),
             hold: None,
+            faults_seen: reader.faults.added(),
         }
+    }
+
+    /// Applies a fault that was added while the request was held.
+    async fn meet_new_fault(&mut self, topic: &TopicName) -> Result<(), Error> {
+        let faults = &self.reader.faults;
+        let seen = std::mem::replace(&mut self.faults_seen, faults.added());
+        if seen != self.faults_seen {
+            match faults.match_fault(Requests::Pull, topic.as_str()) {
+                Some(Effect::Delay(delay)) => Box::pin(tokio::time::sleep(delay)).await,
+                Some(effect) => return Err(Error::Injected(effect)),
+                None => {}
+            }
+        }
+        Ok(())
     }
 
     /// The parts that a decision under the group's lock needs.
     pub fn parts(&mut self) -> (&Reader, &Arc<GroupHandle>, &Caller, Holding<'_>) {
-        let OpenRequest { reader, handle, caller, deadline, hold } = self;
+        let OpenRequest { reader, handle, caller, deadline, hold, .. } = self;
         (reader, handle, caller, Holding { deadline, hold })
     }
 }
@@ -129,6 +147,7 @@ type RunAgain<T> = Box<dyn FnOnce(OpenRequest) -> Result<Polled<T>, Error> + Sen
 
 pub(crate) struct Held<T> {
     request: OpenRequest,
+    topic: TopicName,
     run_again: RunAgain<T>,
     group_changed: OwnedNotified,
     arrival: Arc<Notify>,
@@ -139,11 +158,13 @@ pub(crate) struct Held<T> {
 impl<T> Held<T> {
     pub(super) fn new(
         request: OpenRequest,
+        topic: TopicName,
         group_changed: OwnedNotified,
         run_again: impl FnOnce(OpenRequest) -> Result<Polled<T>, Error> + Send + 'static,
     ) -> Box<Held<T>> {
         Box::new(Held {
             request,
+            topic,
             run_again: Box::new(run_again),
             group_changed,
             arrival: Arc::default(),
@@ -169,23 +190,26 @@ impl<T> Held<T> {
     }
 
     /// Waits for a message, a change in the group or the end of the hold. It returns the way to run
-    /// the request again, which a connection can put off until it has room for the answer.
+    /// the request again, which a connection can put off until it has room for the answer. It fails
+    /// only by an injected fault.
     pub async fn woken(
         self: Box<Self>,
-    ) -> impl FnOnce() -> Result<Polled<T>, Error> + Send + use<T> {
-        let Held { request, run_again, group_changed, arrival, watches, reservation } = *self;
+    ) -> Result<impl FnOnce() -> Result<Polled<T>, Error> + Send + use<T>, Error> {
+        let Held { mut request, topic, run_again, group_changed, arrival, watches, reservation } =
+            *self;
         tokio::select! {
             () = arrival.notified() => {}
             () = group_changed => {}
             () = tokio::time::sleep_until(request.deadline) => {}
         }
         drop(watches);
-        move || {
+        request.meet_new_fault(&topic).await?;
+        Ok(move || {
             let mut polled = run_again(request)?;
             if let Polled::Held(held) = &mut polled {
                 held.reservation = reservation;
             }
             Ok(polled)
-        }
+        })
     }
 }

@@ -124,7 +124,8 @@ fn run(mut open: OpenRequest, pop: Pop, pass: Pass) -> Result<Polled<PopBatch>, 
         })));
     };
     let topics = Arc::clone(&reader.topics);
-    let mut held = Held::new(open, group_changed, |open| run(open, pop, Pass::AfterHold));
+    let mut held =
+        Held::new(open, pop.topic.clone(), group_changed, |open| run(open, pop, Pass::AfterHold));
     if result.scan_limit_reached {
         held.wake();
     }

@@ -119,7 +119,7 @@ fn run(
         let flushed = reader.messages.once_readable(&queue.queue, batch.next);
         return Ok(Polled::Ready(saved.and(flushed).map(|()| batch)));
     };
-    let mut held = Held::new(open, group_changed, move |open| {
+    let mut held = Held::new(open, topic.name.clone(), group_changed, move |open| {
         let topic = open.reader.topics.require(pull.queue.topic.as_str())?;
         run(open, &topic, pull, Pass::AfterHold)
     });

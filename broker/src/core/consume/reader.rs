@@ -9,6 +9,7 @@ use crate::admission::Operation;
 use crate::core::messages::Messages;
 use crate::core::topics::{Topic, Topics};
 use crate::error::Error;
+use crate::faults::Faults;
 use crate::group::{Caller, Group};
 use crate::groups::{GroupHandle, Groups, Requester};
 use crate::live_settings::LiveSettings;
@@ -37,6 +38,7 @@ pub(crate) struct Reader {
     pub(super) topics: Arc<Topics>,
     pub(super) messages: Arc<Messages>,
     pub(super) groups: Arc<Groups>,
+    pub(super) faults: Arc<Faults>,
     settings: Arc<LiveSettings>,
     stats: Arc<Stats>,
     delivery_observer: OnceLock<Sender<Delivered>>,
@@ -46,6 +48,7 @@ impl Reader {
     pub(in crate::core) fn new(
         settings: &Arc<LiveSettings>,
         stats: &Arc<Stats>,
+        faults: &Arc<Faults>,
         topics: &Arc<Topics>,
         messages: &Arc<Messages>,
         groups: &Arc<Groups>,
@@ -54,6 +57,7 @@ impl Reader {
             topics: Arc::clone(topics),
             messages: Arc::clone(messages),
             groups: Arc::clone(groups),
+            faults: Arc::clone(faults),
             settings: Arc::clone(settings),
             stats: Arc::clone(stats),
             delivery_observer: OnceLock::new(),
@@ -118,6 +122,7 @@ impl Reader {
         if count.messages == 0 {
             self.stats.add(&self.stats.empty_pulls, &Lane::NORMAL, count);
         } else {
+            self.groups.note_delivery(handle);
             self.stats.add(&handle.delivered.get_or_insert(topic), lane, count);
             self.stats.add(&self.stats.delivered, &Lane::NORMAL, count);
         }

@@ -145,6 +145,22 @@ impl PendingMessages {
         retries.of_group(group)
     }
 
+    /// Makes the `limit` soonest retries of a group due at `now`, and tells how many there were.
+    pub fn hasten_retries(&self, group: &GroupName, limit: usize, now: Timestamp) -> usize {
+        if self.waiting_retries(group).is_empty() {
+            return 0;
+        }
+        let mut locked = self.lock();
+        let positions = locked.table.retries.positions_of(group);
+        let mut retries = Vec::from_iter(positions.filter_map(|at| Some((at, locked.get(at)?))));
+        retries.sort_by_key(|(_, pending)| pending.due);
+        retries.truncate(limit);
+        for &(position, pending) in &retries {
+            locked.schedule(position, Pending { due: now, ..pending });
+        }
+        retries.len()
+    }
+
     /// Stores what has changed in the table since the last time, as far as the log is durable.
     pub(super) fn save_checkpoint(&self) -> Result<(), Error> {
         let checkpoint = self.table.lock().checkpoint(self.messages.log());

@@ -66,6 +66,11 @@ impl WaitingRetries {
         }
     }
 
+    pub fn positions_of(&self, group: &GroupName) -> impl Iterator<Item = LogPosition> {
+        let of_group = self.by_position.iter().filter(move |(_, retry)| retry.group == *group);
+        of_group.map(|(&position, _)| position)
+    }
+
     pub fn of_group(&self, group: &GroupName) -> BTreeMap<RetryRoute, u64> {
         self.counts.get(group).cloned().unwrap_or_default()
     }

@@ -88,7 +88,12 @@ impl Call {
     /// Checks the permission for the call as a whole, and carries out a fault that applies to it.
     pub async fn admit(&self, operation: Operation<'_>) -> Result<(), Failure> {
         let faults = Some(&*self.broker().faults);
-        match (Admission { faults, ..self.admission() }).check(operation) {
+        self.carry_out((Admission { faults, ..self.admission() }).check(operation)).await
+    }
+
+    /// Carries out the fault that `checked` may hold, and passes any other error on.
+    pub async fn carry_out(&self, checked: Result<(), Error>) -> Result<(), Failure> {
+        match checked {
             Err(Error::Injected(Effect::Delay(delay))) => tokio::time::sleep(delay).await,
             Err(Error::Injected(Effect::Disconnect)) => {
                 self.connection.stop.cancel();

@@ -66,7 +66,7 @@ pub(super) async fn receive(call: Call, body: Incoming) -> Handled {
     // After each wait the pop starts afresh, since its client may be in another lane by then.
     while !call.client.is_closed() {
         match receive.pop(&call)? {
-            Polled::Held(held) => drop(held.woken().await),
+            Polled::Held(held) => call.carry_out(held.woken().await.map(drop)).await?,
             Polled::Ready(batch) => {
                 let (batch, saved) = batch.split();
                 let found_any = !batch.queues.is_empty();

@@ -3,6 +3,8 @@
 //!
 //! Programs rely on these forms: add fields, and rename or remove none.
 
+use std::num::NonZeroU64;
+
 use serde::{Deserialize, Serialize};
 
 pub(crate) use crate::admin::brokers::{BrokerEntry, BrokerState, Brokers};
@@ -17,6 +19,7 @@ pub(crate) use crate::admin::topics::{Topic, TopicChange, Topics};
 use crate::gray::{ClientPattern, Flag, Weight};
 use crate::group::Goal;
 use crate::model::{ClientId, GroupName, Lane, TopicName};
+use crate::outage::OutageAction;
 
 pub(crate) const PREFIX: &str = "/api/v1";
 /// A gateway's answers have this header: its [`About`](crate::gateway::About), in the form of a query.
@@ -137,4 +140,26 @@ pub(crate) struct Wait {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Advance {
     pub millis: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Outage {
+    pub action: OutageAction,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Retry {
+    pub until_dead_letters: Option<NonZeroU64>,
+    pub timeout_seconds: Option<u64>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AwaitMessage {
+    pub key: Option<String>,
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+    pub timeout_seconds: Option<u64>,
 }

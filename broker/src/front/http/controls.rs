@@ -1,28 +1,65 @@
-//! What a test steers: waiting, faults, the clock and the reset.
+//! What a test steers: waiting, faults, outages, retries, the clock and the reset.
 
 use std::time::Duration;
 
 use axum::Json;
+use axum::http::StatusCode;
 
 use super::input::{Body, NoInput, Path};
-use super::problem::Outcome;
+use super::problem::{Outcome, Problem};
 use super::{State, api};
 use crate::admin::Partial;
+use crate::admin::await_message::AwaitMessage;
 use crate::admin::controls::{
-    AddFault, AdvanceClock, ClearFaults, ListFaults, Reset, ShowControls,
+    AddFault, AdvanceClock, ClearFaults, ListFaults, Reset, ShowControls, SteerOutage,
 };
+use crate::admin::retries::Retry;
 use crate::admin::timers::{ListTimers, Timers};
 use crate::admin::wait::{Awaited, Wait};
 use crate::faults::Fault;
-use crate::model::GroupName;
+use crate::filter::Filter;
+use crate::model::{GroupName, TopicName};
 
 pub(super) async fn wait(
     operator: State,
     Path(group): Path<GroupName>,
     Body(api::Wait { until, lane, timeout_seconds }): Body<api::Wait>,
 ) -> Outcome<api::Done> {
-    let timeout = Duration::from_secs(timeout_seconds.unwrap_or(api::DEFAULT_WAIT_SECONDS));
+    let timeout = timeout(timeout_seconds);
     operator.run(Wait { awaited: Awaited { group, lane, goal: until }, timeout }).await?;
+    Ok(Json(api::Done {}))
+}
+
+fn timeout(seconds: Option<u64>) -> Duration {
+    Duration::from_secs(seconds.unwrap_or(api::DEFAULT_WAIT_SECONDS))
+}
+
+pub(super) async fn await_message(
+    operator: State,
+    Path(topic): Path<TopicName>,
+    Body(api::AwaitMessage { key, condition, timeout_seconds }): Body<api::AwaitMessage>,
+) -> Outcome<api::Message> {
+    let condition = condition.as_deref().map(Filter::sql).transpose();
+    let condition =
+        condition.map_err(|cause| Problem::new(StatusCode::BAD_REQUEST, cause.to_string()))?;
+    let timeout = timeout(timeout_seconds);
+    Ok(Json(operator.run(AwaitMessage { topic, key, condition, timeout }).await?))
+}
+
+pub(super) async fn retry(
+    operator: State,
+    Path(group): Path<GroupName>,
+    Body(api::Retry { until_dead_letters, timeout_seconds }): Body<api::Retry>,
+) -> Outcome<api::Done> {
+    operator.run(Retry { group, until_dead_letters, timeout: timeout(timeout_seconds) }).await?;
+    Ok(Json(api::Done {}))
+}
+
+pub(super) async fn outage(
+    operator: State,
+    Body(api::Outage { action }): Body<api::Outage>,
+) -> Outcome<api::Done> {
+    operator.run(SteerOutage(action)).await?;
     Ok(Json(api::Done {}))
 }
 

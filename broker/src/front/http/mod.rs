@@ -86,6 +86,9 @@ impl HttpFront {
                 "/faults",
                 get(controls::faults).post(controls::add_fault).delete(controls::clear_faults),
             )
+            .route("/topics/{topic}/wait", post(controls::await_message))
+            .route("/groups/{group}/retry", post(controls::retry))
+            .route("/outage", post(controls::outage))
             .route("/controls", get(controls::show))
             .route("/timers", get(controls::timers))
             .route("/clock/advance", post(controls::advance_clock))

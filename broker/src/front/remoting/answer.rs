@@ -6,6 +6,7 @@ use graymq_remoting::connection::Responder;
 use graymq_remoting::frame::{Body, ToFields};
 
 use super::failure::Failure;
+use crate::faults::Effect;
 use crate::groups::Unconfirmed;
 
 /// Proof that a request has been dealt with.
@@ -20,9 +21,13 @@ impl<'a> Answer<'a> {
     /// Runs `handle`, and sends its failure if it has one.
     pub fn give(responder: Responder<'a>, handle: impl FnOnce(&mut Answer<'a>) -> Handled) {
         let mut answer = Answer(Some(responder));
-        if let Err(failure) = handle(&mut answer) {
-            let (code, remark) = failure.into_code_and_remark();
-            _ = answer.send(Reply::error(code, remark));
+        match handle(&mut answer) {
+            Ok(Answered(())) => {}
+            Err(Failure::Injected(Effect::Disconnect)) => _ = answer.close_connection(),
+            Err(failure) => {
+                let (code, remark) = failure.into_code_and_remark();
+                _ = answer.send(Reply::error(code, remark));
+            }
         }
     }
 

@@ -33,8 +33,7 @@ impl Injector {
         handle: impl FnOnce(&Command<'_>, &mut Answer<'_>) -> Handled + Send + 'static,
     ) -> Handled {
         let delay = match effect {
-            Effect::Code(_) => return Err(Failure::Injected(effect)),
-            Effect::Disconnect => return answer.close_connection(),
+            Effect::Code(_) | Effect::Disconnect => return Err(Failure::Injected(effect)),
             Effect::Delay(delay) => delay,
         };
         let fields = request.fields.iter().map(|(name, value)| name.len() + value.len());

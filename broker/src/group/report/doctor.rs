@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::rule_losses;
+use super::{one_process, rule_losses};
 use crate::gray::{Filters, ReleaseState};
 use crate::group::error::list;
 use crate::group::members::{ConsumeType, Member};
@@ -161,6 +161,18 @@ fn inconsistent_subscriptions(view: View<'_>, lane: &Lane) -> Vec<Finding> {
             None if filters.is_empty() => {}
             None => sets.push((filters, vec![member.client.clone()])),
         }
+    }
+    let members = || view.members.of_lane(lane);
+    if let Some(pid) = (sets.len() > 1).then(|| one_process::find_disagreeing(members())).flatten()
+    {
+        let problem = format!(
+            "clients of one process ({pid}) overwrite each other's subscriptions, so messages are dropped or pile up: {}",
+            one_process::list_subscriptions(members()),
+        );
+        let advice = "give each binding or listener a consumer group of its own";
+        let clients = sets.into_iter().flat_map(|(_, clients)| clients).collect();
+        let kind = FindingKind::InconsistentSubscription;
+        return vec![Finding { clients, ..finding(view, kind, lane, problem, advice) }];
     }
     let Some(((first_filters, first), others)) = sets.split_first() else { return Vec::new() };
     let describe = |(filters, clients): &(Filters, Vec<ClientId>)| {

@@ -7,6 +7,7 @@ mod doctor;
 mod explain;
 mod goal;
 mod lag;
+mod one_process;
 mod rule_losses;
 mod status;
 

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::filter::Filter;
 use crate::gray::Difference;
 use crate::group::lane_filter::OPEN_END;
 use crate::group::members::{ConsumeType, Member, Protocol};
@@ -176,12 +177,20 @@ fn topic_status(view: View<'_>, lane: &Lane, topic: &TopicName) -> TopicStatus {
     };
     TopicStatus {
         topic: topic.clone(),
-        filter: view.routing.filter_of(view.members, lane, topic).to_string(),
+        filter: shown_filter(view, lane, topic).to_string(),
         claimed: view.routing.claims.has(lane, topic),
         lag,
         waits_for,
         queues,
     }
+}
+
+/// While members disagree, the lane's table may lack a topic, or have a filter that has been left
+/// behind. A member's own filter is shown then.
+fn shown_filter(view: View<'_>, lane: &Lane, topic: &TopicName) -> Filter {
+    let in_table = view.routing.filter_of(view.members, lane, topic);
+    let of_members = || view.members.of_lane(lane).filter_map(|member| member.filter(topic));
+    of_members().find(|it| **it == in_table).or(of_members().next()).cloned().unwrap_or(in_table)
 }
 
 fn queue_status(view: View<'_>, lane: &Lane, queue: &QueueKey) -> QueueStatus {

@@ -69,7 +69,7 @@ struct Wire {
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_MESSAGES))]
     count: Option<u64>,
     /// Send for this long instead
-    #[arg(long, value_name = "SECONDS", conflicts_with = "count", value_parser = value_parser!(u64).range(1..=86_400))]
+    #[arg(long, value_name = "DURATION", conflicts_with = "count", value_parser = up_to_a_day)]
     duration: Option<u64>,
     /// Send this many messages a second, and count latency from when each was due
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=100_000_000))]
@@ -236,4 +236,10 @@ fn describe(report: &Report) -> String {
     }
     let heading = ["LATENCY, MS", "P50", "P90", "P99", "P99.9", "MAX"];
     format!("{rates}\n\n{}", table(heading, latencies))
+}
+
+fn up_to_a_day(text: &str) -> anyhow::Result<u64> {
+    let seconds = super::remote::seconds(text)?;
+    anyhow::ensure!((1..=86_400).contains(&seconds), "expected from 1s to 24h");
+    Ok(seconds)
 }

@@ -30,6 +30,7 @@ mod status;
 mod store;
 mod test;
 mod topic;
+mod typos;
 mod usage_error;
 
 use std::process::ExitCode;
@@ -97,8 +98,10 @@ enum Command {
 
 /// Runs the `graymq` command with this process's arguments, and returns its exit status.
 pub fn main() -> ExitCode {
-    let Arguments { command, serve } =
-        Arguments::try_parse().unwrap_or_else(|error| usage_error::without_secrets(error).exit());
+    let Arguments { command, serve } = Arguments::try_parse().unwrap_or_else(|error| {
+        let error = usage_error::with_right_command(error, &Arguments::command());
+        usage_error::without_secrets(error).exit()
+    });
     let outcome = match command.unwrap_or(Command::Serve(Box::new(serve))) {
         Command::Serve(serve) => serve.run(Role::Both),
         Command::Namesrv(serve) => serve.run(Role::NameServer),

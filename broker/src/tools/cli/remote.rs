@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use ureq::http::{Method, Request, StatusCode, header};
 
 use super::output::{json, print_lines, print_to_stderr};
+use super::typos;
 use crate::admin::{self, Partial};
 use crate::front::http::{Token, api};
 use crate::gateway::About;
@@ -56,6 +57,7 @@ pub(super) struct Unavailable(String);
 /// One request to the API.
 pub(super) struct Call {
     method: Method,
+    path: Vec<String>,
     target: String,
     body: Vec<u8>,
     wait: Duration,
@@ -64,7 +66,8 @@ pub(super) struct Call {
 impl Call {
     pub fn new(method: Method, path: &[&str]) -> Call {
         let target = path.iter().map(|segment| format!("/{}", escape(segment))).collect();
-        Call { method, target, body: Vec::new(), wait: Duration::ZERO }
+        let path = path.iter().map(ToString::to_string).collect();
+        Call { method, path, target, body: Vec::new(), wait: Duration::ZERO }
     }
 
     pub fn query(mut self, name: &str, value: Option<impl Display>) -> Call {
@@ -141,7 +144,7 @@ impl Remote {
     /// Makes the call, and prints nothing.
     pub fn call<T: DeserializeOwned>(
         &self,
-        Call { method, target, body, wait }: Call,
+        Call { method, path, target, body, wait }: Call,
     ) -> anyhow::Result<T> {
         // A longer timeout could overflow the system's clock.
         const LONGEST_WAIT: Duration = Duration::from_hours(365 * 24);
@@ -195,6 +198,9 @@ impl Remote {
             if response.status() == StatusCode::SERVICE_UNAVAILABLE {
                 bail!(Unavailable(error));
             }
+            if response.status() == StatusCode::NOT_FOUND {
+                typos::check_path(self, &path);
+            }
             bail!(error);
         }
         if let Some(about) = response.headers().get(api::GATEWAY_HEADER) {
@@ -237,14 +243,14 @@ fn server(text: &str) -> anyhow::Result<String> {
     Ok(url)
 }
 
-/// Reads a time limit in seconds. The API takes whole ones, so a fraction is rounded up.
+/// Reads a time such as `30s`, or a number of seconds. The API takes whole seconds, so a fraction
+/// is rounded up.
 pub(super) fn seconds(text: &str) -> anyhow::Result<u64> {
-    let span = text
-        .trim()
-        .parse()
-        .ok()
-        .and_then(|seconds: f64| Duration::try_from_secs_f64(seconds.ceil()).ok());
-    Ok(span.context("expected a number of seconds")?.as_secs())
+    let text = text.trim();
+    let with_unit = || humantime::parse_duration(text).ok().map(|span| span.as_secs_f64());
+    let seconds = text.parse().ok().or_else(with_unit);
+    let span = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.ceil()).ok());
+    Ok(span.context("expected a number of seconds, or a time such as 30s or 5m")?.as_secs())
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ use super::server_flags::ServerFlags;
 use crate::model::{Lane, hide_secrets};
 use crate::server::{Addresses, Options, Server};
 use crate::sys::{Supervisor, allow_many_open_files};
+use crate::tools::NAME_SERVER_VARIABLES;
 
 /// The statuses by which shells say that a command was not found, or could not be run.
 const NOT_FOUND: u8 = 127;
@@ -56,6 +57,7 @@ async fn run_beside(
     let spawned = Command::new(program).args(arguments).envs(variables(server.addresses())).spawn();
     // This comes after the spawn, so that the command does not inherit the higher limit.
     allow_many_open_files();
+    let has_run = spawned.is_ok();
     let outcome = match spawned {
         Ok(child) => supervisor.wait(child).await.map(exit_code).context("waiting for the command"),
         Err(error) => {
@@ -65,6 +67,11 @@ async fn run_beside(
             Ok(status.into())
         }
     };
+    if has_run && !server.has_had_client() {
+        tracing::warn!(
+            "no client connected to this broker; if the tests name a name server themselves, make them read NAMESRV_ADDR or ROCKETMQ_ENDPOINTS"
+        );
+    }
     server.stop().await.context("stopping")?;
     outcome
 }
@@ -74,7 +81,7 @@ fn variables(addresses: &Addresses) -> Vec<(String, String)> {
     let mut variables = vec![("GRAYMQ_SERVER".to_owned(), format!("http://{}", addresses.http))];
     for (lane, address) in addresses.name_servers() {
         let names = if lane.is_normal() {
-            vec!["NAMESRV_ADDR".to_owned(), "ROCKETMQ_NAME_SERVER".to_owned()]
+            NAME_SERVER_VARIABLES.map(str::to_owned).to_vec()
         } else {
             vec![of_lane(&lane, "NAMESRV_ADDR")]
         };

@@ -1,5 +1,6 @@
-//! Keeps passwords and tokens out of clap's errors, which repeat the argument that was refused.
+//! Improves clap's errors. They repeat the argument that was refused, which may be a password.
 
+use clap::Command;
 use clap::error::{ContextKind, ContextValue, Error, ErrorKind};
 
 use crate::model::{HIDDEN, hide_secrets};
@@ -7,6 +8,24 @@ use crate::model::{HIDDEN, hide_secrets};
 /// The options whose value can be a secret with nothing in it that says so.
 const SECRET_OPTIONS: [&str; 6] =
     ["--token", "--http-token", "--flag-store", "--set", "--value", "-v"];
+
+/// If an unknown command exists at another level, as `promote` does under `gray`, this names it.
+pub(super) fn with_right_command(mut error: Error, top: &Command) -> Error {
+    let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand) else {
+        return error;
+    };
+    let mut lines = Vec::from_iter(top.find_subcommand(word).map(|_| word.clone()));
+    if lines.is_empty() {
+        let parents = top.get_subcommands().filter(|it| it.find_subcommand(word).is_some());
+        lines.extend(parents.map(|parent| format!("{} {word}", parent.get_name())));
+    }
+    if error.kind() == ErrorKind::InvalidSubcommand && !lines.is_empty() {
+        let tips = lines.iter().map(|line| format!("did you mean 'graymq {line}'?").into());
+        error.remove(ContextKind::SuggestedSubcommand);
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(tips.collect()));
+    }
+    error
+}
 
 pub(super) fn without_secrets(mut error: Error) -> Error {
     let refused = match error.kind() {

@@ -19,27 +19,35 @@ pub(crate) struct Outcome {
 
 pub(crate) struct Failure {
     pub error: ScenarioError,
+    /// What has probably led to the error.
+    pub causes: Vec<String>,
     /// Lines that help to understand the error, each part under its heading.
     pub details: Vec<(String, Vec<String>)>,
 }
 
 impl From<ScenarioError> for Failure {
     fn from(error: ScenarioError) -> Failure {
-        Failure { error, details: Vec::new() }
+        Failure { error, causes: Vec::new(), details: Vec::new() }
     }
 }
 
 impl Outcome {
     /// The lines of the report. They hold users' text unescaped.
     pub fn failure_report(&self) -> Vec<String> {
-        let Some(Failure { error, details }) = &self.failure else { return Vec::new() };
+        let Some(Failure { error, causes, details }) = &self.failure else { return Vec::new() };
         let indent = |line: &String| format!("  {line}");
         let mut lines =
             vec![format!("{}{}: {}", self.file.display(), error.position(), error.cause)];
+        lines.extend(causes.iter().map(indent));
         lines.extend(error.quotation().iter().map(indent));
         for (heading, part) in details.iter().filter(|(_, part)| !part.is_empty()) {
             lines.extend([String::new(), format!("{heading}:")]);
-            lines.extend(part.iter().map(indent));
+            for equal in part.chunk_by(|line, next| line == next) {
+                lines.push(match equal.len() {
+                    1 => indent(&equal[0]),
+                    times => format!("{} ({times} times)", indent(&equal[0])),
+                });
+            }
         }
         lines
     }

@@ -164,3 +164,16 @@ async fn a_bad_receive_is_refused_with_its_cause() {
     let junk = message("x", |it| it.receipt_handle = Some("junk".into()));
     assert_refused(consumer.try_ack(&[junk]).await, Code::InvalidReceiptHandle, "junk");
 }
+
+#[tokio::test]
+async fn retry_brings_back_a_failed_message_and_not_one_that_is_being_consumed() {
+    let (server, producer, consumer) = start(&[]).await;
+    producer.send("failed").await;
+    producer.send("in the listener").await;
+    let got = consumer.expect(&["failed", "in the listener"]).await;
+    consumer.fail(&got[0], 3600).await;
+
+    server.ctl(&["retry", GROUP]);
+    consumer.expect(&["failed"]).await;
+    server.refused(&["retry", GROUP, "--timeout", "0"]);
+}

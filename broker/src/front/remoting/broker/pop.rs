@@ -206,7 +206,7 @@ fn conclude(popped: Polled<PopBatch>, fields: ReplyFields, answer: &mut Answer<'
             answer.when_confirmed(batch, |batch, answer| reply(batch, fields, answer))
         }
         Polled::Held(held) => {
-            answer.after(held.woken(), |run_again, answer| conclude(run_again()?, fields, answer))
+            answer.after(held.woken(), |run_again, answer| conclude(run_again?()?, fields, answer))
         }
     }
 }

@@ -64,7 +64,7 @@ fn conclude(pulled: Polled<Batch>, answer: &mut Answer<'_>) -> Handled {
     match pulled {
         Polled::Ready(batch) => answer.when_confirmed(batch, reply),
         Polled::Held(held) => {
-            answer.after(held.woken(), |run_again, answer| conclude(run_again()?, answer))
+            answer.after(held.woken(), |run_again, answer| conclude(run_again?()?, answer))
         }
     }
 }

@@ -1,9 +1,12 @@
 //! The commands with which a test controls a running server.
 
+mod await_message;
 mod clock;
 mod fault;
+mod outage;
 mod peek;
 mod reset;
+mod retry;
 mod send;
 mod wait;
 
@@ -17,6 +20,12 @@ pub(super) enum Control {
     Peek(peek::Peek),
     /// Wait until a group has its members, or has consumed everything
     Wait(wait::Wait),
+    /// Wait until a topic has a certain message, and print it
+    Await(await_message::AwaitMessage),
+    /// Wait for a group's next retry, and deliver it now
+    Retry(retry::Retry),
+    /// Stop, pause or restart the broker's ports; its data stays
+    Outage(outage::Outage),
     /// Make sends, pulls or route requests fail
     Fault(fault::FaultCommand),
     /// Move the broker's clock
@@ -31,6 +40,9 @@ impl Control {
             Control::Send(send) => send.run(),
             Control::Peek(peek) => peek.run(),
             Control::Wait(wait) => wait.run(),
+            Control::Await(awaited) => awaited.run(),
+            Control::Retry(retry) => retry.run(),
+            Control::Outage(outage) => outage.run(),
             Control::Fault(fault) => fault.run(),
             Control::Clock(clock) => clock.run(),
             Control::Reset(reset) => reset.run(),

@@ -73,7 +73,7 @@ fn describe_page(api::Messages { messages, next }: &api::Messages) -> String {
     paragraphs.join("\n\n")
 }
 
-fn describe(message: &api::Message) -> String {
+pub(super) fn describe(message: &api::Message) -> String {
     let api::Message { id, queue, offset, tag, keys, mark, properties, .. } = message;
     let mut heading = vec![id.clone(), format!("queue {queue}"), format!("offset {offset}")];
     if let Some(broker) = &message.broker {

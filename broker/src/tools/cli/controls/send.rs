@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read};
+use std::time::Duration;
 
 use anyhow::Context;
 use base64::Engine;
@@ -14,6 +15,7 @@ use crate::front::http::api;
 use crate::model::{Lane, QueueId, TopicName};
 use crate::tools::cli::remote::{Call, Remote};
 use crate::tools::cli::server_flags::assignment;
+use crate::tools::cli::typos;
 
 /// Above any `maxMessageSize`, as no frame is larger.
 const MAX_BODY_BYTES: u64 = 16 * 1024 * 1024;
@@ -40,13 +42,18 @@ pub(in crate::tools::cli) struct Send {
     /// A property, such as region=eu or DELAY=3; repeatable
     #[arg(long = "property", value_name = "KEY=VALUE", value_parser = assignment)]
     properties: Vec<(String, String)>,
+    /// Deliver it this much later, such as 30s or 2h
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    delay: Option<Duration>,
     #[command(flatten)]
     remote: Remote,
 }
 
 impl Send {
     pub fn run(self) -> anyhow::Result<()> {
-        let Send { topic, body, tag, keys, lane, queue, properties, remote } = self;
+        let Send { topic, body, tag, keys, lane, queue, properties, delay, remote } = self;
+        typos::check_topic(&remote, topic.as_str());
+        typos::check_lane(&remote, lane.as_ref());
         let body = if body == "-" { standard_input()? } else { body.into_encoded_bytes() };
         let message = api::NewMessage {
             body: None,
@@ -57,6 +64,7 @@ impl Send {
             unmarked: false,
             queue,
             properties: properties.into_iter().collect(),
+            delay_millis: delay.map(|delay| delay.as_millis().try_into().unwrap_or(u64::MAX)),
         };
         let call = Call::new(Method::POST, &["topics", topic.as_str(), "messages"]).body(&message);
         remote.show(call, |published: &Published| published.id.clone()).map(drop)

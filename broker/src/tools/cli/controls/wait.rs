@@ -10,6 +10,7 @@ use crate::group::Goal;
 use crate::model::{GroupName, Lane};
 use crate::tools::cli::output::{capitalized, count};
 use crate::tools::cli::remote::{Call, Remote, seconds};
+use crate::tools::cli::typos;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("goal").required(true)))]
@@ -26,7 +27,7 @@ pub(in crate::tools::cli) struct Wait {
     #[arg(long)]
     lane: Option<Lane>,
     /// When to give up, with status 1
-    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value_t = api::DEFAULT_WAIT_SECONDS)]
+    #[arg(long, value_name = "DURATION", value_parser = seconds, default_value_t = api::DEFAULT_WAIT_SECONDS)]
     timeout: u64,
     #[command(flatten)]
     remote: Remote,
@@ -35,6 +36,8 @@ pub(in crate::tools::cli) struct Wait {
 impl Wait {
     pub fn run(self) -> anyhow::Result<()> {
         let Wait { group, members, lane, timeout, remote, .. } = self;
+        typos::check_group(&remote, group.as_str());
+        typos::check_lane(&remote, lane.as_ref());
         let subject = || match &lane {
             Some(lane) => format!("Lane {lane} of {} {group}", remote.group_word()),
             None => format!("{} {group}", capitalized(remote.group_word())),

@@ -10,6 +10,7 @@ use crate::gray::{ClientPattern, Flag};
 use crate::model::{GroupName, Lane, TopicName};
 use crate::tools::cli::output::{printable, table};
 use crate::tools::cli::remote::{Call, Remote};
+use crate::tools::cli::typos;
 
 /// Makes a change, and prints `outcome`. That is worded after the answer, in the server's words.
 fn change(remote: &Remote, call: Call, outcome: impl FnOnce() -> String) -> anyhow::Result<()> {
@@ -37,6 +38,8 @@ pub(super) struct PutFlag {
 impl PutFlag {
     pub fn run(self, remote: &Remote) -> anyhow::Result<()> {
         let PutFlag { client, lane, group } = self;
+        typos::check_lane(remote, Some(&lane));
+        group.iter().for_each(|group| typos::check_group(remote, group.as_str()));
         let scope =
             group.as_ref().map_or("every group".to_owned(), |group| format!("group {group}"));
         let outcome = format!("Clients that match {client} are in lane {lane} of {scope}.");
@@ -80,6 +83,8 @@ pub(super) struct Strict {
 impl Strict {
     pub fn run(self, remote: &Remote) -> anyhow::Result<()> {
         let Strict { group, lane_flag: LaneFlag { lane }, off } = self;
+        typos::check_group(remote, group.as_str());
+        typos::check_lane(remote, Some(&lane));
         let (method, effect) = match off {
             true => (Method::DELETE, "falls back to normal when it has no member"),
             false => (Method::PUT, "is strict: its messages wait for its members"),
@@ -110,6 +115,8 @@ pub(super) struct Route {
 impl Route {
     pub fn run(self, remote: &Remote) -> anyhow::Result<()> {
         let Route { topic, lane_flag: LaneFlag { lane }, percent, condition, off } = self;
+        typos::check_topic(remote, topic.as_str());
+        typos::check_lane(remote, Some(&lane));
         let path = ["topics", topic.as_str(), "rules", lane.as_str()];
         let (call, marked) = match percent.map(Marks::Percent).or(condition.map(Marks::Where)) {
             Some(marks) => (Call::new(Method::PUT, &path).body(&marks), describe_marks(&marks)),

@@ -23,7 +23,7 @@ pub(super) struct Promote {
     #[arg(long, value_name = "ID")]
     client: Option<ClientId>,
     /// How long to wait for the lane to drain
-    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value_t = api::DEFAULT_PROMOTE_SECONDS)]
+    #[arg(long, value_name = "DURATION", value_parser = seconds, default_value_t = api::DEFAULT_PROMOTE_SECONDS)]
     timeout: u64,
     /// Neither wait, nor refuse when a normal member subscribes differently
     #[arg(long)]

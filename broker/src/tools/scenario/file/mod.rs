@@ -10,7 +10,6 @@ mod release_step;
 mod scenario;
 mod spelling;
 mod step;
-mod suggestion;
 mod values;
 
 pub(crate) use error::ScenarioError;

@@ -155,6 +155,7 @@ mod tests {
             ("[[steps]]\nrelease.start.weight = 101", ":7:24", "from 0 to 100"),
             ("[[steps]]\nrelease.check.verdict = 'helthy'", ":7:25", "did you mean `healthy`?"),
             ("[[steps]]\nrelease.finish.limits.max_failure_rate = 5", ":7:23", "from 0 to 1"),
+            ("[[steps]]\noutage = 'stop'\n[[steps]]\nstart = 'old'", ":8:1", "needs the broker"),
             ("[[steps]]\nswitch = 'of'", ":7:10", "did you mean `off`?"),
             ("[[steps]]\nadvance = '2 fortnights'", ":7:12", "is not a duration"),
             ("[[steps]]\nexpect.got.old = ['unsent']", ":7:20", "no earlier step sends \"unsent\""),

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::error::ScenarioError;
 use super::release_step::{CheckStep, FinishStep, ReleaseStep};
 use super::scenario::{Consumer, Scenario};
-use super::step::{Expect, Send, Step};
-use super::suggestion::suggestion;
+use super::step::{Expect, Outage, Send, Step};
 use super::values::{Messages, Name, Names};
 use crate::config::{Applied, Settings};
 use crate::filter::Filter;
 use crate::model::{GroupName, TopicName, excerpt};
+use crate::tools::suggestion::suggestion;
 
 /// The most messages that the steps of one scenario send.
 pub(in crate::tools::scenario) const MAX_MESSAGES: u32 = 100_000;
@@ -29,6 +29,10 @@ fn refuse<T>(word: impl ToString, cause: impl ToString) -> Result<T, WordError> 
 
 fn ensure(holds: bool, word: impl ToString, cause: impl ToString) -> Result<(), WordError> {
     if holds { Ok(()) } else { refuse(word, cause) }
+}
+
+fn check_condition(sql: Option<&str>) -> Result<(), WordError> {
+    sql.map(Filter::sql).transpose().map(drop).or_else(|cause| refuse("where", cause))
 }
 
 fn ensure_known<'a>(
@@ -66,6 +70,7 @@ pub(super) fn check(scenario: &Scenario, text: &str) -> Result<(), ScenarioError
         traffic: BTreeMap::new(),
         sent: BTreeSet::new(),
         messages: 0,
+        has_outage: false,
     };
     if scenario.has_programs() {
         checker.sent.extend(scenario.topics.keys().map(TopicName::as_str));
@@ -89,6 +94,7 @@ struct Checker<'a> {
     traffic: BTreeMap<&'a Name, u32>,
     sent: BTreeSet<&'a str>,
     messages: u32,
+    has_outage: bool,
 }
 
 impl<'a> Checker<'a> {
@@ -177,6 +183,10 @@ impl<'a> Checker<'a> {
             "",
             format_args!("with its traffic, the scenario sends over {MAX_MESSAGES} messages"),
         )?;
+        let needs_broker =
+            matches!(step, Step::Start(_) | Step::Stop(_) | Step::Kill(_) | Step::Restart(_));
+        let advice = "this step needs the broker; put `outage = \"resume\"` before it";
+        ensure(!(self.has_outage && needs_broker), "", advice)?;
         match step {
             Step::Start(names) => names.as_slice().iter().try_for_each(|name| {
                 self.declared(name)?;
@@ -226,12 +236,7 @@ impl<'a> Checker<'a> {
                     "where",
                     "a rule has `percent` or `where`, not both",
                 )?;
-                route
-                    .r#where
-                    .as_deref()
-                    .map(Filter::sql)
-                    .transpose()
-                    .or_else(|cause| refuse("where", cause))?;
+                check_condition(route.r#where.as_deref())?;
                 self.topic(&route.topic)
             }
             Step::Flag(flag) => self.running(&flag.consumer).map(drop),
@@ -247,6 +252,15 @@ impl<'a> Checker<'a> {
                     "a fault needs exactly one of `code`, `delay` and `disconnect`",
                 )?;
                 fault.topic.as_ref().map_or(Ok(()), |topic| self.topic(topic))
+            }
+            Step::Retry(retry) => self.group("retry", retry.group.as_ref()),
+            Step::Await(awaited) => {
+                check_condition(awaited.r#where.as_deref())?;
+                self.topic(&awaited.topic)
+            }
+            Step::Outage(outage) => {
+                self.has_outage = !matches!(outage, Outage::Resume);
+                Ok(())
             }
             Step::Expect(expect) => self.expect(expect),
             Step::Switch(_) | Step::Advance(_) | Step::Restart(_) | Step::Clear(_) => Ok(()),

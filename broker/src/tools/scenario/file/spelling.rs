@@ -8,8 +8,8 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::suggestion::suggestion;
 use crate::model::excerpt;
+use crate::tools::suggestion::suggestion;
 
 /// Where something is wrong, and what.
 pub(super) type Misspelling = (Range<usize>, String);

@@ -50,6 +50,12 @@ pub(in crate::tools::scenario) enum Step {
     Advance(TimeSpan),
     /// Restarts the broker, which ends every connection.
     Restart(Restart),
+    /// Takes the broker's ports down, or brings them back.
+    Outage(Outage),
+    /// Waits for a group's next retry, and delivers it now.
+    Retry(RetryStep),
+    /// Waits until a topic has a certain message.
+    Await(AwaitStep),
     /// Makes requests fail.
     Fault(FaultStep),
     /// Removes all faults.
@@ -174,6 +180,35 @@ pub(in crate::tools::scenario) enum Restart {
 #[serde(rename_all = "snake_case")]
 pub(in crate::tools::scenario) enum Clear {
     Faults,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::tools::scenario) enum Outage {
+    /// Closes the broker's connections, and refuses new ones.
+    Stop,
+    /// Keeps the connections open, and answers nothing.
+    Pause,
+    /// Ends a stop or a pause, and waits until the consumers are back.
+    Resume,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(in crate::tools::scenario) struct RetryStep {
+    /// Needed only if the scenario has several groups.
+    pub group: Option<GroupName>,
+    /// Delivers all retries, until the group has this many dead letters.
+    pub until_dead_letters: Option<std::num::NonZeroU64>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(in crate::tools::scenario) struct AwaitStep {
+    pub topic: TopicName,
+    pub key: Option<String>,
+    /// A SQL92 expression that its properties must match.
+    pub r#where: Option<String>,
 }
 
 /// It needs one of `code`, `delay` and `disconnect`.

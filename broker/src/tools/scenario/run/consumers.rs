@@ -120,8 +120,9 @@ impl Consumers<'_> {
                 Vec::from_iter(it.last_error.clone()),
             )
         });
+        // The newest program is the likeliest to have failed.
         troubles.chain(
-            self.children.iter().map(|child| {
+            self.children.iter().rev().map(|child| {
                 (format!("last output of {}", child.name), child.program.last_lines())
             }),
         )

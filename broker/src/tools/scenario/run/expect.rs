@@ -1,4 +1,4 @@
-//! Comparing an expectation with what has happened, and explaining the messages that differ.
+//! Comparing an expectation with what has happened.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,9 +14,6 @@ use crate::model::{GroupName, Lane, property};
 use crate::tools::scenario::file::{Expect, Messages, Name};
 use crate::tools::scenario::history::{LossCheck, MessageId, MessageState};
 
-/// How many messages a failure report explains.
-const MAX_EXPLAINED: usize = 20;
-
 /// The messages that an expectation is compared with.
 struct Actual<'a> {
     /// As in "old got" or "nobody got".
@@ -28,6 +25,38 @@ struct Actual<'a> {
 }
 
 pub(super) fn check<'a>(runner: &mut Runner<'a>, expect: &'a Expect) -> Result<(), StepError> {
+    match compare_all(runner, expect) {
+        // A program may have committed the message a moment ago, so this needs a second look.
+        Err(error) if !error.is_permanent && is_hopeless(runner, &error) => {
+            compare_all(runner, expect).map_err(|error| StepError {
+                is_permanent: error.is_permanent || is_hopeless(runner, &error),
+                ..error
+            })
+        }
+        outcome => outcome,
+    }
+}
+
+/// Whether the first missing message can no longer come, because its group has finished with it
+/// or is going to skip it.
+fn is_hopeless(runner: &Runner<'_>, error: &StepError) -> bool {
+    let Some(MisroutedMessage { message, group: Some(group), .. }) = error.misrouted.first() else {
+        return false;
+    };
+    let broker = runner.server.broker();
+    match runner.history.messages.state(group, *message) {
+        MessageState::Scheduled => false,
+        MessageState::DeadLetter => true,
+        MessageState::Queued(entry) => {
+            let explained = admin::explain::explain(broker, group, "", Some(entry.position));
+            let delivery = explained.ok().and_then(|mut all| all.pop()).map(|it| it.delivery);
+            delivery.is_some_and(|it| it.committed || it.passes_filter == Some(false))
+                && status_of(broker, group).is_ok_and(|status| !status.broadcasting)
+        }
+    }
+}
+
+fn compare_all<'a>(runner: &mut Runner<'a>, expect: &'a Expect) -> Result<(), StepError> {
     let Expect { got, in_order, owed, group, paused, doctor, dead_letters, missed, lost, repeats } =
         expect;
     let caught_up = runner.check_programs_have_caught_up();
@@ -209,53 +238,6 @@ fn check_lag(
             "lane {lane} of {group} has a lag of {lag}, not {expected}"
         ))
     })
-}
-
-/// Says what happened to each message, and why.
-pub(super) fn explain(runner: &Runner<'_>, misrouted: &[MisroutedMessage]) -> Vec<String> {
-    let mut lines = Vec::new();
-    for MisroutedMessage { message, problem, group } in misrouted.iter().take(MAX_EXPLAINED) {
-        lines.push(format!("{} {problem}", runner.history.messages[*message]));
-        let groups = runner
-            .scenario
-            .groups()
-            .into_iter()
-            .filter(|known| group.as_ref().is_none_or(|group| group == *known));
-        lines.extend(
-            groups
-                .flat_map(|group| describe_delivery(runner, group, *message))
-                .map(|line| format!("    {line}")),
-        );
-    }
-    if misrouted.len() > MAX_EXPLAINED {
-        lines.push(format!("and {} more", misrouted.len() - MAX_EXPLAINED));
-    }
-    lines
-}
-
-fn describe_delivery(runner: &Runner<'_>, group: &GroupName, message: MessageId) -> Vec<String> {
-    let reason = match runner.history.messages.state(group, message) {
-        MessageState::Scheduled => {
-            "It waits for a delay or a retry; an `advance` step brings that closer.".to_owned()
-        }
-        MessageState::DeadLetter => format!("It ran out of retries in {group}."),
-        MessageState::Queued(entry) => {
-            match admin::explain::explain(runner.server.broker(), group, "", Some(entry.position)) {
-                Ok(explanations) => {
-                    explanations.last().map(ToString::to_string).unwrap_or_default()
-                }
-                Err(error) => error.to_string(),
-            }
-        }
-    };
-    let consumptions = runner
-        .history
-        .consumptions
-        .iter()
-        .filter(|consumption| consumption.message == message && consumption.group == *group);
-    let consumers = consumptions
-        .map(|consumption| format!("{} got it.", runner.history.name_of(&consumption.client)));
-    reason.lines().map(str::to_owned).chain(consumers).collect()
 }
 
 fn check_repeats(actual: usize, expected: usize) -> Result<(), StepError> {

@@ -1,13 +1,16 @@
 //! Runs one scenario step by step, and collects the details if it fails.
 
 mod consumers;
+mod controls;
 mod error;
 mod expect;
 mod program;
 mod releasing;
+mod report;
 mod runner;
 mod sending;
 mod steps;
+mod strays;
 mod test_server;
 mod traffic;
 
@@ -35,16 +38,14 @@ pub(super) async fn run(
         .map_err(|error| ScenarioError::in_whole_file(error.cause))?;
     let mut timeline = Vec::new();
     if let Err((step, error)) = run_steps(source, &mut runner, stop, &mut timeline).await {
-        let mut details = vec![
-            ("messages".to_owned(), expect::explain(&runner, &error.misrouted)),
-            ("timeline".to_owned(), timeline),
-        ];
-        details.extend(runner.consumers.diagnostics());
+        let causes = report::causes(&runner, &error);
+        let mut details = Vec::from_iter(runner.consumers.diagnostics());
+        details.push(("timeline".to_owned(), timeline));
         let error = match step {
             Some(index) => source.error_at_step(index, error.cause),
             None => ScenarioError::in_whole_file(error.cause),
         };
-        outcome.failure = Some(Failure { error, details });
+        outcome.failure = Some(Failure { error, causes, details });
     }
     outcome.messages = runner.history.messages.ids().len();
     outcome.repeats = runner.history.repeats;
@@ -68,12 +69,7 @@ async fn run_steps<'a>(
         timeline.extend(describe_consumption(runner, consumed_before));
         let present = diagnose(runner.server.broker());
         let news = present.iter().filter(|finding| !findings.contains(*finding));
-        timeline.extend(news.map(|finding| {
-            format!(
-                "    doctor: in lane {} of {}, {}",
-                finding.lane, finding.group, finding.problem
-            )
-        }));
+        timeline.extend(news.map(|it| format!("    doctor: {}", report::describe_finding(it))));
         findings = present;
         performed.unwrap_or_else(interrupted).map_err(|error| (Some(index), error))?;
     }

@@ -8,10 +8,11 @@ use super::consumers::{ChildProcess, Consumers};
 use super::error::{MisroutedMessage, StepError};
 use super::test_server::TestServer;
 use super::traffic::Traffic;
+use crate::admin;
 use crate::admin::controls::advance_clock;
 use crate::admin::groups::status_of;
 use crate::group::TopicStatus;
-use crate::model::GroupName;
+use crate::model::{ClientId, GroupName};
 use crate::tools::scenario::file::{Scenario, TimeSpan};
 use crate::tools::scenario::history::{History, Invariants, LossCheck, MessageId, StoredMessages};
 
@@ -72,6 +73,16 @@ impl<'a> Runner<'a> {
         self.scenario
             .group(named.as_ref())
             .expect("reading the file has checked that the step has a group")
+    }
+
+    pub fn members(&self, group: &GroupName) -> Vec<ClientId> {
+        let of_group = admin::members::of_group(&self.server.broker().groups, group.as_str());
+        of_group.members.into_iter().map(|(_, member)| member.client).collect()
+    }
+
+    /// The built-in clients wait during an outage, since each of their calls would only fail.
+    fn has_outage(&self) -> bool {
+        self.server.broker().outage.is_on()
     }
 
     pub fn check_no_lane_change(&self) -> Result<(), StepError> {
@@ -156,7 +167,7 @@ impl<'a> Runner<'a> {
     /// Sends the traffic that comes before a step. The built-in consumers get one turn in the middle
     /// of it, so the step meets both messages that they hold and messages that they have not pulled.
     pub async fn build_up_load(&mut self) -> Result<(), StepError> {
-        if self.traffic.is_running() {
+        if self.traffic.is_running() && !self.has_outage() {
             self.traffic.send(|step| step.count / 2, &mut self.history.messages).await?;
             self.consumers.run_built_in(&mut self.history).await?;
             self.traffic.send(|step| step.count.div_ceil(2), &mut self.history.messages).await?;
@@ -218,7 +229,7 @@ impl<'a> Runner<'a> {
                 );
                 return Err(StepError { cause, ..error });
             }
-            if has_traffic {
+            if has_traffic && !self.has_outage() {
                 self.traffic.send(|_| 1, &mut self.history.messages).await?;
             }
             tokio::time::sleep(POLL).await;
@@ -228,7 +239,7 @@ impl<'a> Runner<'a> {
     /// Runs the broker and the built-in consumers until they have no work that is ready.
     pub async fn run_until_idle(&mut self) -> Result<(), StepError> {
         let mut idle_rounds = 0;
-        while idle_rounds < IDLE_ROUNDS {
+        while idle_rounds < IDLE_ROUNDS && !self.has_outage() {
             advance_clock(self.server.broker(), Duration::ZERO)?;
             idle_rounds = if self.consumers.run_built_in(&mut self.history).await? {
                 0

@@ -8,8 +8,8 @@ use super::error::{MisroutedMessage, StepError, unless_refused};
 use super::program::Program;
 use super::runner::Runner;
 use super::sending::Series;
-use super::{expect, releasing};
-use crate::admin;
+use super::strays::Strays;
+use super::{controls, expect, releasing};
 use crate::admin::controls::add_fault;
 use crate::admin::controls::advance_clock;
 use crate::admin::promotion;
@@ -17,7 +17,8 @@ use crate::admin::promotion::PromoteOptions;
 use crate::faults::{Effect, Fault};
 use crate::filter::Filter;
 use crate::gray::{Flag, Policy, PolicyError, TopicRule};
-use crate::model::{ClientId, GroupName, Lane, Timestamp};
+use crate::model::{ClientId, Lane, Timestamp};
+use crate::tools::NAME_SERVER_VARIABLES;
 use crate::tools::client::{Consumer, ConsumerOptions};
 use crate::tools::scenario::file::{self, Name, Scalar, Step, Switch, TimeSpan};
 use crate::tools::scenario::history::LossCheck;
@@ -113,7 +114,10 @@ async fn perform<'a>(runner: &mut Runner<'a>, step: &'a Step) -> Result<(), Step
             unless_refused(step.refused(), releasing::perform(runner, step).await)?
         }
         Step::Advance(TimeSpan(by)) => advance_clock(runner.server.broker(), *by)?,
-        Step::Restart(file::Restart::Broker) => restart(runner).await?,
+        Step::Restart(file::Restart::Broker) => controls::restart(runner).await?,
+        Step::Outage(action) => controls::outage(runner, action).await?,
+        Step::Retry(step) => controls::retry(runner, step).await?,
+        Step::Await(step) => controls::await_message(runner, step).await?,
         Step::Fault(file::FaultStep { on, code, delay, topic, times, .. }) => {
             let effect = code
                 .map(Effect::Code)
@@ -138,14 +142,6 @@ fn change_policy(
     change: impl FnOnce(&mut Policy) -> Result<(), PolicyError>,
 ) -> Result<(), StepError> {
     Ok(runner.server.broker().policy.change(change)?)
-}
-
-fn members(runner: &Runner<'_>, group: &GroupName) -> Vec<ClientId> {
-    admin::members::of_group(&runner.server.broker().groups, group.as_str())
-        .members
-        .into_iter()
-        .map(|(_, member)| member.client)
-        .collect()
 }
 
 async fn start<'a>(runner: &mut Runner<'a>, name: &'a Name) -> Result<(), StepError> {
@@ -195,10 +191,11 @@ async fn start_program<'a>(
     name: &'a Name,
     definition: &file::Consumer,
 ) -> Result<(), StepError> {
-    let before = members(runner, &definition.group);
+    let before = runner.members(&definition.group);
+    let mut strays = Strays::watch(runner);
     let index = launch(runner, name, &definition.lane, &definition.command, &definition.env)?;
     let client = runner.wait_for_broker(async |runner| {
-        let mut members = members(runner, &definition.group);
+        let mut members = runner.members(&definition.group);
         // Remove only one entry for each earlier member, because two programs can have the same
         // client id.
         for known in &before {
@@ -206,9 +203,7 @@ async fn start_program<'a>(
                 members.remove(index);
             }
         }
-        members.pop().ok_or_else(|| {
-            StepError::temporary(format_args!("{name} has not joined group {}", definition.group))
-        })
+        members.pop().ok_or_else(|| strays.explain_absence(runner, name, &definition.group))
     });
     let client = client.await?;
     runner.history.add_client(&client, name, false);
@@ -225,13 +220,10 @@ fn launch<'a>(
     env: &BTreeMap<String, Scalar>,
 ) -> Result<usize, StepError> {
     let name_server = runner.server.name_server(lane);
-    let ours = [
-        ("NAMESRV_ADDR", name_server.clone()),
-        ("ROCKETMQ_NAME_SERVER", name_server),
-        ("GRAYMQ_SERVER", runner.server.http_url()),
-    ];
-    let env = ours
+    let env = NAME_SERVER_VARIABLES
         .into_iter()
+        .map(|name| (name, name_server.clone()))
+        .chain([("GRAYMQ_SERVER", runner.server.http_url())])
         .chain(runner.server.grpc_endpoints(lane).map(|at| ("ROCKETMQ_ENDPOINTS", at)))
         .map(|(name, value)| (name.to_owned(), value))
         .chain(env.iter().map(|(name, value)| (name.clone(), value.to_string())));
@@ -249,7 +241,7 @@ async fn end(runner: &mut Runner<'_>, name: &Name, cleanly: bool) -> Result<(), 
     // Other consumers may have the same client ids, and they stay.
     let count =
         |members: Vec<ClientId>| members.iter().filter(|member| leaving.contains(member)).count();
-    let staying = count(members(runner, group)).saturating_sub(leaving.len());
+    let staying = count(runner.members(group)).saturating_sub(leaving.len());
     let ending: Vec<_> =
         runner.consumers.built_in.extract_if(.., |built_in| built_in.name == name).collect();
     for built_in in ending {
@@ -263,7 +255,7 @@ async fn end(runner: &mut Runner<'_>, name: &Name, cleanly: bool) -> Result<(), 
     }
     runner
         .wait_for_broker(async |runner| {
-            let mut has_left = count(members(runner, group)) <= staying;
+            let mut has_left = count(runner.members(group)) <= staying;
             for child in runner.consumers.children.iter_mut().filter(|child| child.name == name) {
                 has_left &= child.program.job.status()?.is_some();
             }
@@ -313,27 +305,6 @@ async fn promote<'a>(
                     Err(StepError::temporary(undrained))
                 }
                 Err(refusal) => Err(refusal.into()),
-            }
-        })
-        .await
-}
-
-/// Restarts the broker, and waits until every consumer is back.
-async fn restart(runner: &mut Runner<'_>) -> Result<(), StepError> {
-    let groups = runner.scenario.groups();
-    let before: Vec<_> = groups
-        .iter()
-        .flat_map(|&group| members(runner, group).into_iter().map(move |client| (group, client)))
-        .collect();
-    runner.server.restart().await?;
-    runner
-        .wait_for_broker(async |runner| {
-            match before.iter().find(|(group, client)| !members(runner, group).contains(client)) {
-                Some((_, client)) => Err(StepError::temporary(format_args!(
-                    "{} has not come back",
-                    runner.history.name_of(client)
-                ))),
-                None => Ok(()),
             }
         })
         .await

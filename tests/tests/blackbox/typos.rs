@@ -1,0 +1,43 @@
+//! A mistyped name or command leads to the right one.
+
+use crate::support::{Server, assert_contains, graymq, run};
+
+#[tokio::test]
+async fn a_name_that_is_nearly_a_known_one_gets_a_warning() {
+    let server = Server::start(&["--topic", "Orders"]).await;
+    let _member = server.wire("normal").await.join("old", "Billing", &[("Orders", "*")]).await;
+    for (line, status, warning) in [
+        ("send Orders tea --lane grey", 0, "there is no lane grey; did you mean gray?"),
+        ("gray strict Biling", 0, "there is no group Biling; did you mean Billing?"),
+        ("gray route orders --percent 5", 0, "there is no topic orders; did you mean Orders?"),
+        ("gray flag old nromal", 0, "did you mean normal?"),
+        ("wait Billnig --drained --timeout 0s", 1, "did you mean Billing?"),
+        ("status Billingg", 1, "did you mean Billing?"),
+        ("gray rollback Billing --lane grey", 1, "did you mean gray?"),
+        ("peek Ordres", 1, "did you mean Orders?"),
+        ("send Order tea", 0, "there is no topic Order; did you mean Orders?"),
+    ] {
+        let words = Vec::from_iter(line.split(' '));
+        assert_contains(&run(&mut server.command(&words), status), warning);
+    }
+    for line in ["send Orders tea --lane blue", "send Refunds tea", "gray strict Billing"] {
+        let printed = server.ctl(&Vec::from_iter(line.split(' ')));
+        assert!(!printed.contains("warning"), "{line}: {printed}");
+    }
+}
+
+#[test]
+fn a_command_at_the_wrong_level_is_named_in_full() {
+    assert_contains(&run(graymq().args(["promote", "G"]), 2), "'graymq gray promote'");
+    assert_contains(&run(graymq().args(["abort", "G"]), 2), "'graymq release abort'");
+    assert_contains(&run(graymq().args(["gray", "status"]), 2), "'graymq status'");
+}
+
+#[tokio::test]
+async fn a_timeout_may_have_a_unit() {
+    let server = Server::start(&[]).await;
+    let refusal = server.refused(&["wait", "G", "--drained", "--timeout", "300ms"]);
+    assert_contains(&refusal, "gave up after 1 s");
+    let bench = ["bench", "send", "--duration", "25h"];
+    assert_contains(&run(graymq().args(bench), 2), "from 1s to 24h");
+}
