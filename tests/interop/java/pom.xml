@@ -9,12 +9,13 @@
   <description>The Java suites. Start them with ../run, which sets GRAYMQ_BIN.</description>
 
   <modules>
-    <module>../../../remoting/java</module>
+    <module>../../../kits/java/kit</module>
     <module>harness</module>
     <module>client4</module>
     <module>client493</module>
     <module>client5</module>
     <module>spring</module>
+    <module>binder</module>
     <module>grpc</module>
     <module>spring-grpc</module>
     <module>amqp</module>
@@ -124,7 +125,8 @@
             <configLocation>checkstyle.xml</configLocation>
             <sourceDirectories>
               <directory>${project.basedir}</directory>
-              <directory>${project.basedir}/../../../remoting/java/src</directory>
+              <directory>${project.basedir}/../../../kits/java/kit/src</directory>
+              <directory>${project.basedir}/../../../kits/examples/java/src</directory>
               <directory>${project.basedir}/../../../benches/java/src</directory>
             </sourceDirectories>
             <includeResources>false</includeResources>

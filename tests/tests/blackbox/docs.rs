@@ -38,18 +38,19 @@ async fn testing() {
 
 /// The interop suites run these files.
 #[test]
-fn the_go_and_java_examples_are_parts_of_real_tests() {
+fn the_examples_are_parts_of_real_tests() {
     let read = |path| fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap();
     let squeeze = |text: &str| text.split_whitespace().collect::<String>();
     let sources = [
-        "interop/go/example/orders_test.go",
+        "../kits/examples/java/src/test/java/com/example/BillingTest.java",
         "interop/java/clients/src/test/java/io/graymq/interop/BillingExampleTest.java",
-        "interop/java/spring/src/test/java/io/graymq/interop/spring/ExtensionPropertiesTest.java",
+        "../kits/examples/python/test_billing.py",
+        "../kits/examples/go/billing_test.go",
     ];
     let page = read("../docs/testing.md");
-    let examples = page
-        .split("```")
-        .filter_map(|block| block.strip_prefix("go\n").or(block.strip_prefix("java\n")));
+    let examples = page.split("```").filter_map(|block| {
+        ["go\n", "java\n", "python\n"].iter().find_map(|it| block.strip_prefix(it))
+    });
     let examples: Vec<_> = examples.collect();
     assert_eq!(examples.len(), sources.len());
     for (example, source) in examples.into_iter().zip(sources) {
@@ -81,6 +82,11 @@ async fn scenarios() {
 #[tokio::test]
 async fn readme() {
     run_page("README.md").await;
+}
+
+#[tokio::test]
+async fn chinese_readme() {
+    run_page("README.zh-CN.md").await;
 }
 
 #[test]

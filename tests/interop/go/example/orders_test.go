@@ -1,4 +1,4 @@
-// Package example is the test that docs/testing.md shows. It runs under `graymq run`.
+// Package example is a test that uses no kit. It runs under `graymq run`.
 package example
 
 import (

@@ -60,7 +60,7 @@
               <compileSourceRoots>
                 <root>${project.basedir}/src/test/java</root>
                 <root>${project.basedir}/../clients/src/test/java</root>
-                <root>${project.basedir}/../../../../remoting/java/src/test/java</root>
+                <root>${project.basedir}/../../../../kits/java/kit/src/test/java</root>
               </compileSourceRoots>
             </configuration>
           </execution>

@@ -44,18 +44,5 @@
       <artifactId>rocketmq-v5-client-spring-boot-starter</artifactId>
       <version>2.3.1</version>
     </dependency>
-    <!-- The kit needs it. -->
-    <dependency>
-      <groupId>org.apache.rocketmq</groupId>
-      <artifactId>rocketmq-client</artifactId>
-      <version>5.5.0</version>
-      <exclusions>
-        <!-- Unused here, and its version ranges send Maven to Apache's snapshot repository. -->
-        <exclusion>
-          <groupId>io.grpc</groupId>
-          <artifactId>*</artifactId>
-        </exclusion>
-      </exclusions>
-    </dependency>
   </dependencies>
 </project>

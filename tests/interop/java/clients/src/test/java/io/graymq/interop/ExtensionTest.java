@@ -8,6 +8,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.graymq.kit.junit.Fault;
 import io.graymq.kit.junit.Fault.Requests;
 import io.graymq.kit.junit.GraymqExtension;
+import io.graymq.kit.junit.NewMessage;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -93,6 +94,48 @@ class ExtensionTest {
         graymq.advanceClock(Duration.ofHours(1));
 
         await("the retry").untilAsserted(() -> assertThat(seen).containsExactly("twice", "twice"));
+    }
+
+    @Test
+    void theClockMayBeAdvancedBeforeTheFailureIsReported() throws Exception {
+        CountDownLatch advanced = new CountDownLatch(1);
+        List<String> seen = consume("normal", message -> {
+            await("the advance").until(() -> advanced.getCount() == 0);
+            return message.getReconsumeTimes() == 2;
+        });
+        graymq.send(NewMessage.of(TOPIC, "thrice"));
+        await("the first call").until(() -> !seen.isEmpty());
+
+        graymq.advanceClock(Duration.ofHours(1));
+        advanced.countDown();
+        await("the first retry").until(() -> seen.size() == 2);
+        graymq.deliverNextRetry(GROUP);
+
+        await("the second retry").until(() -> seen.size() == 3);
+        assertThat(graymq.deadLetters(GROUP)).isEmpty();
+    }
+
+    @Test
+    void clientsGoOnAfterAnOutage() throws Exception {
+        DefaultMQProducer producer = producer();
+        List<String> seen = consume("normal", message -> true);
+        producer.send(message("before"));
+        graymq.awaitDrained(GROUP);
+
+        graymq.stopBroker();
+        assertThatThrownBy(() -> producer.send(message("refused"))).hasStackTraceContaining("connect to");
+        graymq.send(NewMessage.of(TOPIC, "meanwhile").key("k").tag("paid"));
+        graymq.resumeBroker();
+        producer.send(message("after"));
+
+        await("the messages").untilAsserted(() ->
+            assertThat(seen).containsExactlyInAnyOrder("before", "meanwhile", "after"));
+        assertThat(graymq.awaitMessage(TOPIC, "k").tag()).isEqualTo("paid");
+        assertThat(graymq.awaitMessage(TOPIC, it -> it.keys().contains("k")).text()).isEqualTo("meanwhile");
+        graymq.pauseBroker();
+        assertThatThrownBy(() -> producer.send(message("unanswered"), 300))
+            .isInstanceOfAny(MQClientException.class, RemotingException.class);
+        graymq.restartBroker();
     }
 
     @Test

@@ -4,7 +4,8 @@ import static io.graymq.interop.Waiting.await;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.graymq.kit.junit.GraymqExtension;
+import io.graymq.kit.junit.AutoConfigureGraymq;
+import io.graymq.kit.junit.GraymqServer;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -14,33 +15,24 @@ import org.apache.rocketmq.client.apis.message.MessageView;
 import org.apache.rocketmq.client.core.RocketMQClientTemplate;
 import org.apache.rocketmq.client.core.RocketMQListener;
 import org.junit.jupiter.api.Test;
-import org.junit.jupiter.api.extension.RegisterExtension;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.boot.SpringBootConfiguration;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.test.context.SpringBootTest;
 import org.springframework.context.annotation.Import;
-import org.springframework.test.annotation.DirtiesContext;
-import org.springframework.test.context.DynamicPropertyRegistry;
-import org.springframework.test.context.DynamicPropertySource;
 
 /** An application on the starter for the gRPC SDK, as a canary of a FIFO group. */
-@DirtiesContext
+@AutoConfigureGraymq(topics = "Orders:4", fifoGroups = "billing", lane = "gray")
 @SpringBootTest(properties = {
     "rocketmq.producer.topic=Orders", "rocketmq.producer.request-timeout=30", "logging.level.root=error"})
 class GrpcStarterTest {
-    @RegisterExtension
-    static final GraymqExtension GRAYMQ = GraymqExtension.builder().topic("Orders", 4).fifoGroup("billing").build();
-
-    @DynamicPropertySource
-    static void runAsACanary(DynamicPropertyRegistry registry) {
-        GRAYMQ.springGrpcProperties("gray").forEach((name, value) -> registry.add(name, () -> value));
-    }
+    @Autowired
+    private GraymqServer graymq;
 
     @Test
     void theListenerGetsWhatTheTemplateSendsInItsLane(
         @Autowired RocketMQClientTemplate template, @Autowired Billing billing) {
-        GRAYMQ.awaitMembers("billing", "gray", 1);
+        graymq.awaitMembers("billing", "gray", 1);
 
         for (String body : List.of("first", "flaky", "last")) {
             template.syncSendFifoMessage("Orders:paid", body, "customer-1");
@@ -50,10 +42,11 @@ class GrpcStarterTest {
         await("the group").untilAsserted(() ->
             assertThat(billing.attempts).containsExactly("first", "flaky", "flaky", "last"));
 
-        GRAYMQ.advanceClock(Duration.ofHours(1));
-        GRAYMQ.awaitDrained("billing", "gray");
+        graymq.advanceClock(Duration.ofHours(1));
+        graymq.awaitDrained("billing", "gray");
         assertThat(billing.attempts).endsWith("last", "timed");
-        assertThat(GRAYMQ.peek("Orders")).hasSize(5).allMatch(it -> "gray".equals(it.getProperty("GRAY_LANE")));
+        assertThat(graymq.messages("Orders")).hasSize(5)
+            .allMatch(it -> "gray".equals(it.properties().get("GRAY_LANE")));
     }
 
     @SpringBootConfiguration

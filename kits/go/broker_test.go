@@ -1,0 +1,93 @@
+package graymqtest
+
+import (
+	"fmt"
+	"net"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+)
+
+func isOpen(address string) bool {
+	connection, err := net.Dial("tcp", address)
+	return err == nil && connection.Close() == nil
+}
+
+func TestADelayedMessageIsFoundByKeyOrPredicate(t *testing.T) {
+	b := Start(t, Options{Topics: []string{"Orders:1"}, Groups: []string{"billing"}})
+	b.Send(NewMessage{Topic: "Orders", Body: "茶", Properties: map[string]string{"city": "Oslo"}})
+	id := b.Send(NewMessage{Topic: "Orders", Body: "\x00\xff", Tag: "paid", Key: "k", Lane: "gray", Delay: time.Hour})
+	if all := b.Messages("Orders"); len(all) != 1 || all[0].Body != "茶" || all[0].Properties["city"] != "Oslo" {
+		t.Fatalf("before the delay, Orders has %v", all)
+	}
+	b.AdvanceClock(time.Hour)
+	byPredicate := b.AwaitMessageFunc("Orders", func(m Message) bool { return m.Tag == "paid" })
+	for _, found := range []Message{b.AwaitMessage("Orders", "k"), byPredicate} {
+		if found.ID != id || found.Body != "\x00\xff" || found.Properties["GRAY_LANE"] != "gray" {
+			t.Errorf("found %v", found)
+		}
+	}
+	b.Reset()
+	if left := append(b.Messages("Orders"), b.DeadLetters("billing")...); len(left) > 0 {
+		t.Errorf("the reset left %v", left)
+	}
+}
+
+func TestThePortsCloseInAnOutageAndAfterTheTest(t *testing.T) {
+	var nameServer string
+	t.Run("outage", func(t *testing.T) {
+		b := Start(t, Options{Lanes: []string{"blue"}})
+		nameServer = b.NamesrvAddr("blue")
+		for _, reopen := range []func(){b.ResumeBroker, b.RestartBroker, b.PauseBroker} {
+			b.StopBroker()
+			if isOpen(b.GRPCEndpoints("blue")) || !isOpen(nameServer) {
+				t.Error("a stop must close the broker's ports, and no others")
+			}
+			reopen()
+			if !isOpen(b.GRPCEndpoints("normal")) {
+				t.Error("the port has stayed closed")
+			}
+		}
+	})
+	if isOpen(nameServer) {
+		t.Error("the broker has outlived its test")
+	}
+}
+
+// failingTest reports a fatal failure, in place of failing the real test.
+type failingTest struct {
+	testing.TB
+	failure chan string
+}
+
+func (f failingTest) Fatalf(format string, values ...any) {
+	f.failure <- fmt.Sprintf(format, values...)
+	runtime.Goexit()
+}
+
+func TestARefusalFailsTheTestWithItsCause(t *testing.T) {
+	test := failingTest{t, make(chan string)}
+	b := Start(test, Options{Timeout: time.Millisecond})
+	b.AddFault(Fault{Requests: "pull", Disconnect: true, Topic: "Orders", Times: 1})
+	b.ClearFaults()
+	for _, each := range []struct {
+		cause   string
+		mistake func()
+	}{
+		{"from 1 to 32767", func() { b.AddFault(Fault{Requests: "send", Code: -1}) }},
+		{"10 minutes", func() { b.AddFault(Fault{Requests: "send", Delay: time.Hour}) }},
+		{"no failed message", func() { b.DeliverNextRetry("billing") }},
+		{"no release", func() { b.SetWeight("billing", 5) }},
+		{"no release", func() { b.AbortRelease("billing") }},
+		{"lane green", func() { b.NamesrvAddr("green") }},
+	} {
+		go func() {
+			each.mistake()
+			test.failure <- "no failure"
+		}()
+		if failure := <-test.failure; !strings.Contains(failure, each.cause) {
+			t.Errorf("%q is not in %q", each.cause, failure)
+		}
+	}
+}

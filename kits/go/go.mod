@@ -1,0 +1,3 @@
+module graymq/graymqtest
+
+go 1.22

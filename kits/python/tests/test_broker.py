@@ -1,0 +1,60 @@
+"""Each control reaches its route. The example project uses the rest, with a real client."""
+
+import socket
+from datetime import timedelta
+
+import pytest
+from graymq import Broker, GraymqError
+
+pytestmark = pytest.mark.graymq(topics=["Orders:1"], groups=["billing"], lanes=["blue"], timeout=0)
+
+
+def connect(address: str) -> None:
+    host, port = address.split(":")
+    socket.create_connection((host, int(port))).close()
+
+
+def test_a_delayed_message_is_found_by_key_or_predicate(graymq: Broker) -> None:
+    graymq.send("Orders", "茶")
+    sent = graymq.send("Orders", b"\0\xff", tag="paid", key="k", lane="blue", delay=timedelta(hours=1))
+    with pytest.raises(GraymqError, match="none has the key"):
+        graymq.await_message("Orders", key="k")
+    graymq.advance_clock(timedelta(hours=1))
+
+    found = graymq.await_message("Orders", matching=lambda message: message.tag == "paid")
+    assert (found.id, found.body, found.properties["GRAY_LANE"]) == (sent, b"\0\xff", "blue")
+    assert graymq.await_message("Orders").body.decode() == "茶"
+    graymq.reset()
+    assert graymq.messages("Orders") == graymq.dead_letters("billing") == []
+
+
+def test_an_outage_closes_the_ports(graymq: Broker) -> None:
+    graymq.stop_broker()
+    with pytest.raises(ConnectionRefusedError):
+        connect(graymq.grpc_endpoints("blue"))
+    connect(graymq.namesrv_addr("blue"))
+    for reopen in (graymq.resume_broker, graymq.restart_broker, graymq.pause_broker):
+        graymq.stop_broker()
+        reopen()
+        connect(graymq.grpc_endpoints())
+
+
+def test_mistakes_name_their_cause(graymq: Broker) -> None:
+    graymq.add_fault("pull", "disconnect", topic="Orders", times=1)
+    graymq.clear_faults()
+    with pytest.raises(GraymqError, match="from 1 to 32767"):
+        graymq.add_fault("send", 0)
+    with pytest.raises(GraymqError, match="10 minutes"):
+        graymq.add_fault("send", timedelta(hours=1))
+    with pytest.raises(GraymqError, match="no failed message"):
+        graymq.deliver_next_retry("billing")
+    with pytest.raises(GraymqError, match="no release"):
+        graymq.set_weight("billing", 5)
+    with pytest.raises(GraymqError, match="no release"):
+        graymq.abort_release("billing")
+    with pytest.raises(GraymqError, match="lane green"):
+        graymq.namesrv_addr("green")
+    with pytest.raises(GraymqError, match="maxMessageSize"):
+        Broker(settings={"maxMessageSize": "big"})
+    with pytest.raises(TypeError, match="lists of names"):
+        Broker(topics="Orders")
