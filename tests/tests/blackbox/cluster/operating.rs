@@ -1,12 +1,14 @@
 //! The operating commands, on a whole cluster through its name server.
 
-use graymq_remoting::ResponseCode;
+use std::net::TcpStream;
+
 use graymq_remoting::frame::MAX_FRAME_BYTES;
-use graymq_remoting::messages::SendReply;
+use graymq_remoting::messages::{SendBackRequest, SendReply};
+use graymq_remoting::{Request, ResponseCode};
 use serde_json::Value;
 
 use super::{broker, cluster, flagged, masters, name_server};
-use crate::support::{Member, Server, Wire, assert_contains, until};
+use crate::support::{Member, Server, Wire, assert_contains, record_position, until};
 
 async fn member(broker: &Server, lane: &str, client: &str) -> Member {
     broker.wire(lane).await.join(client, "G", &[("T", "*")]).await
@@ -230,4 +232,22 @@ async fn a_status_that_is_longer_than_a_frame_arrives_whole() {
     let status = name_server.json(&["status"]);
     assert!(status.to_string().len() > MAX_FRAME_BYTES, "{}", status.to_string().len());
     assert_eq!(status["groups"].as_array().unwrap().len(), 300);
+}
+
+#[tokio::test]
+async fn retries_waits_and_outages_reach_every_broker() {
+    let (name_server, a, b) = cluster().await;
+    let wire = b.wire("normal").await;
+    let log_position = record_position(&wire.send("T", "failed", &[("KEYS", "k")]).await);
+    let back = SendBackRequest { log_position, group: "G", delay_level: 18, ..Default::default() };
+    wire.ok(Request::of(back)).await;
+    name_server.ctl(&["retry", "G"]);
+    assert_eq!(name_server.json(&["await", "%RETRY%G", "--key", "k"])["broker"], "b");
+    assert_eq!(name_server.ctl(&["peek", "%DLQ%G"]), "No messages.\n");
+
+    let are_open = || [&a, &b].map(|it| TcpStream::connect(it.address("normal", "broker")).is_ok());
+    name_server.ctl(&["outage", "stop"]);
+    assert_eq!(are_open(), [false, false]);
+    name_server.ctl(&["outage", "resume"]);
+    assert_eq!(are_open(), [true, true]);
 }
