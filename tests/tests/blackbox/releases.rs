@@ -92,6 +92,24 @@ async fn a_failing_canary_is_unhealthy_everywhere_and_makes_no_dead_letter() {
 }
 
 #[tokio::test]
+async fn a_canary_that_has_gone_is_not_healthy_during_its_grace_period() {
+    let (server, stable, canary) = release("100").await;
+    send(&stable, 20).await;
+    canary.consume("T").await;
+    server.ctl(&["release", "check", "G"]);
+
+    canary.crash("new", &stable).await;
+    let printed = run(&mut server.command(&["release", "check", "G"]), 3);
+    assert_contains(&printed, "the canary has no member at present");
+    let canary = member(&server, "gray", "restarted", "*").await;
+    server.ctl(&["release", "check", "G"]);
+
+    canary.crash("restarted", &stable).await;
+    server.ctl(&["clock", "advance", "45s"]);
+    assert_contains(&server.refused(&["release", "check", "G"]), "longer than the grace period");
+}
+
+#[tokio::test]
 async fn an_abort_hands_the_backlog_over_and_pauses_the_canary() {
     let (server, stable, canary) = release("100").await;
     send(&stable, 2).await;

@@ -166,6 +166,9 @@ fn judge_open(
     }
     if !faults.is_empty() {
         (Verdict::Unhealthy, faults)
+    } else if canary.members == 0 {
+        // It may be restarting, or it may have crashed. The end of the grace period tells which.
+        (Verdict::TooEarly, vec!["the canary has no member at present".to_owned()])
     } else if is_enough {
         (Verdict::Healthy, Vec::new())
     } else {
@@ -183,6 +186,7 @@ mod tests {
     #[test]
     fn the_canarys_failures_count_only_beyond_stables_and_after_enough_messages() {
         let side = |(delivered, in_flight, failed)| SideFigures {
+            members: ["c".parse().unwrap()].into(),
             delivered,
             in_flight,
             failed,
