@@ -80,6 +80,7 @@ impl<'a> View<'a> {
         self.paused().map(|(member, pause)| PausedMember {
             client_id: member.client.clone(),
             reason: pause.to_string(),
+            replaced: matches!(pause, Pause::OtherBuild { replaced: true, .. }),
         })
     }
 

@@ -199,6 +199,23 @@ async fn an_interrupted_run_goes_on_from_its_weight() {
 }
 
 #[tokio::test]
+async fn a_repeated_run_does_not_release_the_build_that_it_has_replaced() {
+    let server = Server::start(&["--topic", "T:1"]).await;
+    let _old = member(&server, "normal", "old", "a").await;
+    server.ctl(&["release", "start", "G"]);
+    let _new = member(&server, "normal", "new", "a || b").await;
+    let words = ["release", "run", "G", "--steps=100", "--interval=0s", "--min-messages=0"];
+    assert_contains(&server.ctl(&words), "Stop these paused members: old");
+
+    // The next build is paused too, and is no reason to refuse.
+    let _next = member(&server, "normal", "next", "a || b || c").await;
+    assert_contains(&server.refused(&words), "stop its members (old)");
+    let release = show(&server);
+    assert_eq!(release["state"], "finished");
+    assert_eq!(release["paused"].as_array().unwrap().len(), 2);
+}
+
+#[tokio::test]
 async fn a_run_aborts_if_no_verdict_comes_in_time() {
     let (server, _stable, _canary) = release("0").await;
     let words = ["release", "run", "G", "--interval", "0s", "--timeout", "0s", "--steps"];

@@ -19,8 +19,11 @@ pub(in crate::group) enum Pause {
     Broadcasts,
     /// How its filter differs from the one that the first canary member has fixed.
     SecondCanary(Difference),
-    /// How it differs from the build that was finished.
-    OtherBuild(Vec<Difference>),
+    /// How it differs from the build that was finished, and whether that build has replaced it.
+    OtherBuild {
+        differences: Vec<Difference>,
+        replaced: bool,
+    },
 }
 
 impl fmt::Display for Pause {
@@ -31,7 +34,7 @@ impl fmt::Display for Pause {
             Pause::SecondCanary(difference) => {
                 write!(f, "compared with the canary's first member, it {difference}")
             }
-            Pause::OtherBuild(differences) => {
+            Pause::OtherBuild { differences, .. } => {
                 write!(f, "compared with the released build, it {}", list(differences))
             }
         }
@@ -48,7 +51,7 @@ impl Pause {
             Pause::SecondCanary(_) => format!(
                 "stop it; to try its filter, run `graymq release abort {group}` and start another release"
             ),
-            Pause::OtherBuild(_) => format!(
+            Pause::OtherBuild { .. } => format!(
                 "stop it; to release this build, run `graymq release start {group}` and it becomes the canary"
             ),
         }
@@ -59,6 +62,9 @@ impl Pause {
 pub(crate) struct PausedMember {
     pub client_id: ClientId,
     pub reason: String,
+    /// It subscribes as stable did before the finish.
+    #[serde(default)]
+    pub replaced: bool,
 }
 
 /// All that decides a consumer's lane.
@@ -119,8 +125,11 @@ fn place_on_side(
     if release.state == ReleaseState::Finished {
         let is_free = filters.is_empty() || stored.is_some_and(|stored| stored.pauses_ended);
         let differences = release.finished_with.differences(&filters);
-        let may_consume = is_free || differences.is_empty();
-        return if may_consume { Ok(lane) } else { Err(Pause::OtherBuild(differences)) };
+        if is_free || differences.is_empty() {
+            return Ok(lane);
+        }
+        let replaced = release.baseline.differences(&filters).is_empty();
+        return Err(Pause::OtherBuild { differences, replaced });
     }
     let is_new = |difference: &Difference| !matches!(difference, Difference::Dropped { .. });
     let is_canary = !lane.is_normal() || release.baseline.differences(&filters).iter().any(is_new);

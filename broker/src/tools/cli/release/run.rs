@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::limit_flags::LimitFlags;
 use super::{calls, describe};
-use crate::front::http::api::ReleaseChange;
+use crate::front::http::api::{ReleaseChange, ReleaseReports};
 use crate::gray::{Share, Weight};
 use crate::group::{Check, Verdict};
 use crate::model::{GroupName, Lane};
@@ -50,6 +50,7 @@ impl Run {
             bail!("each of --steps must be higher than the one before it");
         }
         let Run { group, steps, .. } = &self;
+        self.refuse_to_go_back(remote)?;
         let start: ReleaseChange = remote.call(calls::start(group, self.lane.clone(), None))?;
         let reached = start.release.weight;
         let done = steps.iter().take_while(|&&step| step < reached).count();
@@ -74,6 +75,23 @@ impl Run {
         }
         let finish = || calls::finish(group, false, self.limits.into());
         remote.print(&insist(remote, finish)?, describe::change)
+    }
+
+    /// A start makes the replaced build the canary. A pipeline that is only repeated must not
+    /// release that build again.
+    fn refuse_to_go_back(&self, remote: &Remote) -> anyhow::Result<()> {
+        let group = &self.group;
+        let ReleaseReports { releases } = remote.call(calls::list())?;
+        let paused = releases.iter().filter(|it| it.group == *group).flat_map(|it| &it.paused);
+        let old =
+            Vec::from_iter(paused.filter(|it| it.replaced).map(|it| printable(&it.client_id)));
+        if !old.is_empty() {
+            bail!(
+                "the last release of group {group} is finished, and the build that it replaced would become the canary; stop its members ({}), or run `graymq release start {group}` first to go back to that build",
+                old.join(", ")
+            );
+        }
+        Ok(())
     }
 
     /// Waits for the interval and for a healthy verdict. Returns the reason to abort, if one comes.
