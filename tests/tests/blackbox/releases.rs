@@ -216,6 +216,25 @@ async fn a_repeated_run_does_not_release_the_build_that_it_has_replaced() {
 }
 
 #[tokio::test]
+async fn a_run_stops_when_an_operator_changes_the_weight() {
+    let (server, stable, canary) = release("0").await;
+    let mut command = server.command(&["release", "run", "G", "--steps=50,100", "--interval=0s"]);
+    command.arg("--min-messages=1").stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut job = Job(command.spawn().unwrap());
+    until("the first step", async || show(&server)["weight"] == 50).await;
+    server.ctl(&["release", "weight", "G", "1"]);
+    stable.send("T", "marked", &[("grayFlag", "true")]).await;
+    canary.expect("T", &["marked"]).await;
+
+    until("the run to end", async || job.0.try_wait().unwrap().is_some()).await;
+    assert_eq!(job.0.wait().unwrap().code(), Some(1));
+    let printed = std::io::read_to_string(job.0.stderr.take().unwrap()).unwrap();
+    assert_contains(&printed, "changed the weight from 50% to 1%");
+    let release = show(&server);
+    assert_eq!((&release["state"], &release["weight"]), (&json!("open"), &json!(1)));
+}
+
+#[tokio::test]
 async fn a_run_aborts_if_no_verdict_comes_in_time() {
     let (server, _stable, _canary) = release("0").await;
     let words = ["release", "run", "G", "--interval", "0s", "--timeout", "0s", "--steps"];

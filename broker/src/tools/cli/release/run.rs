@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::limit_flags::LimitFlags;
 use super::{calls, describe};
-use crate::front::http::api::{ReleaseChange, ReleaseReports};
+use crate::front::http::api::{ReleaseChange, ReleaseReport, ReleaseReports};
 use crate::gray::{Share, Weight};
 use crate::group::{Check, Verdict};
 use crate::model::{GroupName, Lane};
@@ -68,7 +68,7 @@ impl Run {
                 "Step {number} of {}: weight {step} for {interval}",
                 steps.len()
             ));
-            if let Some(cause) = self.hold(remote)? {
+            if let Some(cause) = self.hold(remote, step)? {
                 remote.print(&insist(remote, || calls::abort(group))?, describe::change)?;
                 bail!("the release was aborted at weight {step}, since the verdict is {cause}");
             }
@@ -95,7 +95,7 @@ impl Run {
     }
 
     /// Waits for the interval and for a healthy verdict. Returns the reason to abort, if one comes.
-    fn hold(&self, remote: &Remote) -> anyhow::Result<Option<String>> {
+    fn hold(&self, remote: &Remote, step: Share) -> anyhow::Result<Option<String>> {
         let began = Instant::now();
         let mut printed: Option<(Verdict, Instant)> = None;
         loop {
@@ -107,6 +107,9 @@ impl Run {
                 verdict != check.verdict || at.elapsed() >= PROGRESS_INTERVAL
             };
             if is_done || printed.is_none_or(is_news) {
+                if check.verdict != Verdict::Unhealthy {
+                    self.require_weight(remote, step)?;
+                }
                 remote.narrate(progress(elapsed, &check));
                 printed = Some((check.verdict, Instant::now()));
             }
@@ -118,6 +121,18 @@ impl Run {
             }
             std::thread::sleep(POLL);
         }
+    }
+
+    /// An operator who changes the weight has taken over, and the next step must not undo that.
+    fn require_weight(&self, remote: &Remote, step: Share) -> anyhow::Result<()> {
+        let release: ReleaseReport = insist(remote, || calls::show(&self.group))?;
+        if release.is_open() && (release.auto || release.weight != step) {
+            let weight = if release.auto { Weight::Auto } else { Weight::Fixed(release.weight) };
+            bail!(
+                "another command has changed the weight from {step} to {weight}, so this run stops; the release is still open, and you can run this again to go on"
+            );
+        }
+        Ok(())
     }
 }
 
