@@ -131,7 +131,10 @@ async fn find(
     }
     route.retain(|name, (_, address)| address.is_some() || name == own_name);
     if route.is_empty() {
-        return Err(Error::NoSuchTopic(topic.clone()).into());
+        let error = Error::NoSuchTopic(topic.clone());
+        // Python's SDK says only that it could not fetch the route.
+        call.warn(&error);
+        return Err(error.into());
     }
     let queues = route.values().map(|(queues, _)| queues.read.max(queues.write).max(1) as usize);
     Error::check_limit("queues in one route", queues.sum(), MAX_QUEUES)?;

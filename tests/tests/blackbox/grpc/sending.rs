@@ -138,3 +138,14 @@ async fn a_remoting_client_at_the_grpc_port_is_named_in_the_log() {
     assert!(wire.client.call(graymq_remoting::Request::of(route)).await.is_err());
     until("the advice", async || server.log().contains("does not speak gRPC")).await;
 }
+
+#[tokio::test]
+async fn a_missing_topic_is_named_in_the_log() {
+    let server = Server::start(&[]).await;
+    let addresses = vec![Address { host: "127.0.0.1".to_owned(), port: 1 }];
+    let endpoints = Some(Endpoints { addresses, ..Default::default() });
+    let request = QueryRouteRequest { topic: named("Odrers"), endpoints };
+    let status = Sdk::of(&server, "normal").await.status("QueryRoute", request).await;
+    assert_eq!(status.unwrap().code(), Code::TopicNotFound);
+    until("the advice", async || server.log().contains("graymq topic create Odrers")).await;
+}
