@@ -579,6 +579,13 @@ impl Group {
         self.routing.offsets.note_copied(&merge.lane, &merge.queue, read_until, queue_end);
     }
 
+    /// A message has been appended to `topic`, which is a retry topic of this group.
+    pub fn retry_arrived(&mut self, topic: &TopicName, cx: &Context<'_>) {
+        if unread_retries::is_copied_on_arrival(self.view(cx), topic) {
+            self.effects.deadline.at_once();
+        }
+    }
+
     /// The retry queues that normal's members do not read, and that have messages.
     pub fn unread_retry_queues(&self, cx: &Context<'_>) -> Vec<QueueKey> {
         unread_retries::queues(self.view(cx))

@@ -51,6 +51,11 @@ pub(super) fn note_pull(
     }
 }
 
+/// No request follows a retry that nobody reads, so its arrival has to ask for the tick.
+pub(super) fn is_copied_on_arrival(view: View<'_>, topic: &TopicName) -> bool {
+    view.members.of_lane(&Lane::NORMAL).next().is_some_and(|it| needs_copies(view, it, topic))
+}
+
 /// The queues that have such retries now.
 pub(super) fn queues(view: View<'_>) -> Vec<QueueKey> {
     let View { members, routing, cx, .. } = view;

@@ -43,7 +43,9 @@ async fn a_grpc_stable_gets_what_a_pulling_canary_gives_up_on() {
     fail_first(&canary, 0).await;
     server.ctl(&["clock", "advance", "10s"]);
 
-    let got = stable.expect(&["bad"]).await;
+    // The retry is there when the advance returns, and needs no heartbeat.
+    let got = stable.receive().await;
+    assert_eq!(bodies(&got), ["bad"]);
     assert_eq!((&got[0].topic, system(&got[0]).delivery_attempt), (&named(TOPIC), Some(2)));
     assert_eq!(dead_letters(&server).await, [""; 0]);
     stable.fail(&got[0], 0).await;

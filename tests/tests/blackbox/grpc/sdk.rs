@@ -232,7 +232,6 @@ impl Consumer {
     pub async fn expect(&self, expected: &[&str]) -> Vec<Message> {
         let mut got = Vec::new();
         until(&format!("{expected:?}"), async || {
-            self.heartbeat().await;
             got.extend(self.receive().await);
             got.len() >= expected.len()
         })
