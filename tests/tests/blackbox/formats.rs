@@ -5,6 +5,7 @@ use std::time::UNIX_EPOCH;
 
 use graymq_remoting::messages::{Decision, EndTransactionRequest, KvReply, KvRequest, PopRequest};
 use graymq_remoting::{Request, RequestCode};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::{Server, assert_contains, bodies, copy_of_fixture, graymq, run};
@@ -12,6 +13,9 @@ use crate::support::{Server, assert_contains, bodies, copy_of_fixture, graymq, r
 const DAY: u64 = 24 * 60 * 60;
 /// 2100-01-01, in seconds since the Unix epoch.
 const LAST_TIMER: u64 = 4_102_444_800;
+/// The filters of the two builds in the releases of format 2.
+const OLD_TAGS: &str = "paid";
+const NEW_TAGS: &str = "paid || refunded";
 
 /// Serves `data`, and lets nothing in it expire, however old it has become.
 async fn serve(data: &TempDir) -> Server {
@@ -22,6 +26,17 @@ async fn serve(data: &TempDir) -> Server {
         "--set=grayGraceMillis=3600000",
     ])
     .await
+}
+
+fn pop_jobs() -> PopRequest<'static> {
+    PopRequest {
+        consumer_group: "Workers",
+        topic: "Jobs",
+        queue_id: -1,
+        max_msg_nums: 32,
+        invisible_time_millis: 60_000,
+        ..PopRequest::default()
+    }
 }
 
 fn orders(numbers: impl Iterator<Item = u32>) -> Vec<String> {
@@ -98,13 +113,56 @@ async fn format_1_has_its_timers_its_open_transaction_and_its_unacknowledged_pop
     advance(2 * DAY);
     assert_eq!(wire.dump("Timers").await, ["delivered", "in two hours", "in 2100"]);
 
-    let pop = PopRequest {
-        consumer_group: "Workers",
-        topic: "Jobs",
-        queue_id: -1,
-        max_msg_nums: 32,
-        invisible_time_millis: 60_000,
-        ..PopRequest::default()
-    };
-    assert_eq!(bodies(&wire.ok(Request::of(pop)).await), ["popped"]);
+    assert_eq!(bodies(&wire.ok(Request::of(pop_jobs())).await), ["popped"]);
+}
+
+/// The bodies that format 2 has of these users, from the time of this weight.
+fn at_weight(weight: u32, users: impl IntoIterator<Item = u32>) -> Vec<String> {
+    users.into_iter().map(|user| format!("user{user} at {weight}")).collect()
+}
+
+#[tokio::test]
+async fn format_2_divides_its_open_release_by_the_weight_of_each_message() {
+    let data = copy_of_fixture("format-2");
+    let server = serve(&data).await;
+    assert_eq!(server.json(&["release", "show", "Open"])["weight"], 25);
+    let old = server.wire("normal").await.join("old-2", "Open", &[("Orders", OLD_TAGS)]).await;
+    let new = server.wire("normal").await.join("new-2", "Open", &[("Orders", NEW_TAGS)]).await;
+    let stables = [at_weight(0, 0..6), at_weight(50, [0, 1, 3, 5])];
+    assert_eq!(old.consume("Orders").await, stables.concat());
+    let canarys = [at_weight(50, [2, 4]), at_weight(100, 0..6), vec!["refund".to_owned()]];
+    assert_eq!(new.consume("Orders").await, canarys.concat());
+}
+
+#[tokio::test]
+async fn format_2_pauses_the_build_that_each_ended_release_has_left() {
+    let data = copy_of_fixture("format-2");
+    let server = serve(&data).await;
+    let paid = [0, 50, 100].map(|weight| at_weight(weight, 0..6)).concat();
+    let all = [&paid[..], &["refund".to_owned()]].concat();
+    for (group, end, kept, left, backlog) in [
+        ("Aborted", "abort", OLD_TAGS, NEW_TAGS, paid),
+        ("Finished", "finish", NEW_TAGS, OLD_TAGS, all),
+    ] {
+        let kept = server.wire("normal").await.join("kept", group, &[("Orders", kept)]).await;
+        let _left = server.wire("normal").await.join("left", group, &[("Orders", left)]).await;
+        assert_eq!(kept.consume("Orders").await, backlog);
+        let release = server.json(&["release", "show", group]);
+        let fields = |list: &str, field: &str| {
+            Value::from_iter(release[list].as_array().unwrap().iter().map(|it| it[field].clone()))
+        };
+        assert_eq!(fields("paused", "client_id"), json!(["left"]));
+        assert_eq!(fields("history", "command"), json!(["start", end]));
+    }
+}
+
+#[tokio::test]
+async fn format_2_has_the_unacknowledged_receive_of_its_fifo_group() {
+    let data = copy_of_fixture("format-2");
+    let server = serve(&data).await;
+    let seconds = LAST_TIMER - UNIX_EPOCH.elapsed().unwrap().as_secs();
+    server.ctl(&["clock", "advance", &format!("{seconds}s")]);
+    // The held message comes back alone. The one before it is acknowledged, and the next one waits.
+    let pop = PopRequest { order: true, ..pop_jobs() };
+    assert_eq!(bodies(&server.wire("normal").await.ok(Request::of(pop)).await), ["held"]);
 }
