@@ -146,10 +146,16 @@ name! {
     ClientId
 }
 
+/// A URL with a password is a misplaced argument. Taken as a name, it would be repeated in errors.
+fn parse_foreign<T: FromStr>(text: &str) -> Result<T, T::Err> {
+    let holds_secret = text.contains("://") && super::hide_secrets(text) != text;
+    if holds_secret { text.parse() } else { foreign_names::allow(|| text.parse()) }
+}
+
 impl TopicName {
     /// A name that may be that of a topic behind a gateway.
     pub fn foreign(text: &str) -> Result<TopicName, NameError> {
-        foreign_names::allow(|| text.parse())
+        parse_foreign(text)
     }
 
     fn grammar(text: &str) -> Grammar {
@@ -182,7 +188,7 @@ impl TopicName {
 impl GroupName {
     /// A name that may be that of a group behind a gateway.
     pub fn foreign(text: &str) -> Result<GroupName, NameError> {
-        foreign_names::allow(|| text.parse())
+        parse_foreign(text)
     }
 
     fn grammar(_: &str) -> Grammar {
