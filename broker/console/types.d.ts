@@ -27,7 +27,7 @@ interface Member {
   client_id: string;
   address: string;
   language: string;
-  protocol: "remoting" | "grpc" | "amqp";
+  protocol: "remoting" | "grpc" | "amqp" | "kafka";
   subscriptions: Record<string, string>;
   changing_lane: boolean;
 }

@@ -6,12 +6,13 @@
 //! | --- | --- |
 //! | `cli` | the `graymq` command, with its scenarios and benchmarks |
 //! | `grpc` | the gRPC ports, for the RocketMQ 5 SDKs |
+//! | `kafka` | `graymq gateway kafka`, which gives lanes to the clients of a Kafka |
 //! | `postgres` | sharing name servers' flags in PostgreSQL |
 //! | `rabbitmq` | `graymq gateway rabbitmq`, which gives lanes to the clients of a RabbitMQ |
 
 // Some of the server's code has no user but the command line. The default build checks for dead code.
 #![cfg_attr(
-    not(all(feature = "grpc", feature = "postgres", feature = "rabbitmq")),
+    not(all(feature = "grpc", feature = "kafka", feature = "postgres", feature = "rabbitmq")),
     allow(dead_code, unused_imports)
 )]
 

@@ -178,6 +178,22 @@ impl Members {
         is_absent.then(|| group.left.get(&key.lane).unwrap_or(&self.started).elapsed())
     }
 
+    /// The port of `key`'s lane has a member of the group that is between two subscriptions.
+    pub fn note_presence(&self, key: &GroupLane) {
+        let mut groups = self.groups.lock();
+        groups.entry(key.group.clone()).or_default().left.insert(key.lane.clone(), Instant::now());
+    }
+
+    /// Counts deliveries that are not acknowledged one by one.
+    pub fn count_deliveries(&self, key: &GroupLane, messages: u64, bytes: u64) {
+        if let Some(usage) =
+            self.groups.lock().get(&key.group).and_then(|group| group.usage.get(&key.lane))
+        {
+            usage.delivered.fetch_add(messages, Relaxed);
+            usage.delivered_bytes.fetch_add(bytes, Relaxed);
+        }
+    }
+
     /// `None` if nobody has subscribed in the lane lately.
     pub fn totals(&self, key: &GroupLane) -> Option<Totals> {
         Some(self.groups.lock().get(&key.group)?.usage.get(&key.lane)?.read())

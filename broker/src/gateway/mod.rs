@@ -6,6 +6,8 @@
 mod claims;
 mod decisions;
 mod error;
+#[cfg(feature = "kafka")]
+pub(crate) mod kafka;
 mod marking;
 mod members;
 mod operations;
@@ -53,10 +55,14 @@ pub(crate) struct Setup {
     pub metadata: Arc<dyn Metadata>,
     /// The lanes that have a port here.
     pub lanes: BTreeSet<Lane>,
+    pub listen: Arc<Listen>,
 }
 
+/// Opens one more port for a lane, this far above the lane's own, and returns its number.
+pub(crate) type Listen = dyn Fn(&Lane, u32, Arc<Serve>) -> Result<u16> + Send + Sync;
+
 /// Serves one client, given its address and the lane of its port, until it or the gateway stops.
-type Serve = dyn Fn(TcpStream, (SocketAddr, Lane), CancellationToken) -> BoxFuture<'static, ()>
+pub(crate) type Serve = dyn Fn(TcpStream, (SocketAddr, Lane), CancellationToken) -> BoxFuture<'static, ()>
     + Send
     + Sync;
 

@@ -78,8 +78,15 @@ impl Operations {
         Ok(Promoted { clients, lane_ended, undrained })
     }
 
-    /// Later messages do not prolong the wait: it is enough to finish as many as there were.
+    /// Later messages do not prolong the wait.
     async fn drain(&self, key: &GroupLane, timeout: Duration) -> Result<u64> {
+        tokio::select! {
+            outcome = self.claims.upstream.present_consumed(key) => outcome.map(|()| 0),
+            outcome = self.finish_as_many(key, timeout) => outcome,
+        }
+    }
+
+    async fn finish_as_many(&self, key: &GroupLane, timeout: Duration) -> Result<u64> {
         let began = Instant::now();
         let finished = || self.claims.members.totals(key).unwrap_or_default().finished;
         let goal = self.reports.lag(key).await? + finished();

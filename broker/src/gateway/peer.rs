@@ -30,6 +30,11 @@ impl Peer {
         Peer { stream, input, output, written: 0, needs_flush: false }
     }
 
+    /// The connection itself, before anything has been read or written.
+    pub fn into_stream(self) -> Stream {
+        self.stream
+    }
+
     /// Adds to `input`. The end of the stream is an error.
     pub fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         // The buffer is on the stack, so that a connection which waits needs none.

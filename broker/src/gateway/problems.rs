@@ -30,6 +30,7 @@ pub(crate) struct Problem {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Subject {
     Saving,
+    Bindings,
     Moves,
     Lane(GroupLane),
 }
@@ -81,6 +82,7 @@ impl Problems {
         let Err(cause) = outcome else { return self.clear(&subject) };
         let problem = match &subject {
             Subject::Saving => format!("claims cannot be saved: {cause}"),
+            Subject::Bindings => format!("clients that have gone cannot be forgotten: {cause}"),
             Subject::Moves => format!("marked messages wait, and so do those behind them: {cause}"),
             Subject::Lane(GroupLane { group, lane }) => {
                 format!("lane {lane} of {group} cannot be opened or merged: {cause}")
@@ -102,7 +104,7 @@ impl Problems {
         for (subject, problem) in self.failures.lock().iter() {
             let group = match subject {
                 Subject::Lane(key) => Some(key.group.clone()),
-                Subject::Saving | Subject::Moves => None,
+                Subject::Saving | Subject::Bindings | Subject::Moves => None,
             };
             let advice = "remove that cause; the gateway keeps trying".to_owned();
             all.push(Problem { group, problem: problem.clone(), advice });

@@ -277,7 +277,7 @@ fn stranded_backlogs(GroupStatus { group, lanes, .. }: &GroupStatus) -> Vec<Find
     let stranded = |LaneStatus { lane, lag, topics, .. }: &LaneStatus| {
         let (cause, advice) = match topics[0].waits_for.as_ref()? {
             Wait::Subscriber if has_canary => (
-                "only canaries are running, and they get their messages through normal's members",
+                "only canaries are running",
                 "start a normal member, or promote the canaries".to_owned(),
             ),
             Wait::StrictMember if *lag > 0 => (

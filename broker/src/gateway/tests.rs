@@ -115,6 +115,7 @@ impl World {
             account: None,
             metadata: Arc::clone(&metadata),
             lanes: [Lane::gray()].into(),
+            listen: Arc::new(|_, _, _| unreachable!("the model has no ports")),
         };
         let gateway = Gateway::open(broker.clone(), Arc::default(), setup).unwrap();
         let key = GroupLane::new(&GroupName::foreign("billing.orders").unwrap(), &Lane::gray());

@@ -87,6 +87,15 @@ impl Transport {
         Err(failure)
     }
 
+    /// Connects to a node that the broker has named, or without one as [`connect`](Self::connect) does.
+    pub(super) async fn connect_or_any(&self, node: Option<&Endpoint>) -> io::Result<Peer> {
+        let (peer, _) = match node {
+            Some(node) => timeout(CONNECT_TIMEOUT, self.connect_to(node)).await??,
+            None => self.connect().await?,
+        };
+        Ok(peer)
+    }
+
     /// The present node accepts connections but does not answer, so the next is tried first.
     pub(super) fn try_next_node(&self) {
         let next = (self.first.load(Ordering::Relaxed) + 1) % self.upstream.len().max(1);

@@ -59,6 +59,12 @@ pub(super) trait Upstream: Send + Sync {
 
     /// `None` if the group does not exist, or the lane has not been prepared.
     fn backlog<'a>(&'a self, key: &'a GroupLane) -> BoxFuture<'a, Result<Option<Backlog>>>;
+
+    /// Completes once the lane has consumed the messages that it has now. A broker whose messages are
+    /// acknowledged one by one needs none, since the gateway counts those.
+    fn present_consumed<'a>(&'a self, _key: &'a GroupLane) -> BoxFuture<'a, Result<()>> {
+        Box::pin(std::future::pending())
+    }
 }
 
 /// How long a closed lane must stay empty before it is removed. A message that was on its way

@@ -73,8 +73,9 @@ pub(crate) enum Protocol {
     #[default]
     Remoting,
     Grpc,
-    /// Only a gateway has such clients.
+    /// Only a gateway has clients of these two.
     Amqp,
+    Kafka,
 }
 
 /// The ways in which client libraries differ that matter to a group.

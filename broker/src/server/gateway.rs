@@ -14,7 +14,7 @@ use crate::background::Health;
 use crate::config::{Credentials, Settings};
 use crate::front::http::{Access, HttpFront, Token};
 use crate::front::{Accepted, Listeners};
-use crate::gateway::{self, Gateway, Opened, Setup, Transport};
+use crate::gateway::{self, Gateway, Listen, Opened, Serve, Setup, Transport};
 use crate::model::Lane;
 use crate::route::Endpoint;
 use crate::storage::{self, MetadataError};
@@ -68,7 +68,7 @@ impl GatewayServer {
         let transport = Arc::new(Transport::new(upstream, &settings)?);
         // Ports come first, so that a start that fails on one leaves no data folder behind.
         let mut sockets = BTreeMap::new();
-        for (lane, port) in ports {
+        for (lane, port) in ports.clone() {
             let flag =
                 if lane.is_normal() { "--port".to_owned() } else { format!("--lane {lane}=PORT") };
             let socket = Socket::bind((host, port).into(), &format!("port of lane {lane}"), &flag)?;
@@ -81,18 +81,17 @@ impl GatewayServer {
         };
 
         let (metadata, lanes) = (storage::metadata_on_disk(&folder)?, sockets.keys().cloned());
-        let setup = Setup { settings, transport, account, metadata, lanes: lanes.collect() };
+        let listeners = Listeners::new(Arc::default());
+        let listen = further_ports(listeners.clone(), host, ports);
+        let setup =
+            Setup { settings, transport, account, metadata, lanes: lanes.collect(), listen };
         let Opened { gateway, work, serve } = open(setup)?;
         let (gateway, health) = (Arc::new(gateway), Health::default());
-        let listeners = Listeners::new(Arc::default());
         // These two outlast the ports, since a connection that ends lets its moves finish.
         tokio::spawn(health.watch_future("upstream", work));
         tokio::spawn(health.watch_future("claims", gateway.keep_claims()));
         for (lane, socket) in sockets {
-            let serve = Arc::clone(&serve);
-            listeners.add(socket.listener, move |Accepted { stream, client, stop, .. }| {
-                serve(stream, (client, lane.clone()), stop)
-            });
+            add_port(&listeners, socket, lane, Arc::clone(&serve));
         }
         let access = Access {
             host,
@@ -112,4 +111,27 @@ impl GatewayServer {
     pub async fn stop(self) {
         self.listeners.close().await;
     }
+}
+
+fn add_port(listeners: &Listeners, socket: Socket, lane: Lane, serve: Arc<Serve>) {
+    listeners.add(socket.listener, move |Accepted { stream, client, stop, .. }| {
+        serve(stream, (client, lane.clone()), stop)
+    });
+}
+
+/// A lane that was given a free port gets free ones here too.
+fn further_ports(listeners: Listeners, host: IpAddr, ports: BTreeMap<Lane, u16>) -> Arc<Listen> {
+    Arc::new(move |lane, distance, serve| {
+        let port = if ports[lane] == 0 { 0 } else { u32::from(ports[lane]) + distance };
+        let refusal = |cause: &dyn std::fmt::Display| gateway::Error::Conflict(cause.to_string());
+        let port = u16::try_from(port).map_err(|_| {
+            refusal(&format_args!("a broker's port for lane {lane} would be {port}"))
+        })?;
+        let role = format!("port of a broker in lane {lane}");
+        let socket = Socket::bind((host, port).into(), &role, "--set gatewayPortStep")
+            .map_err(|cause| refusal(&cause))?;
+        let port = socket.address.port();
+        add_port(&listeners, socket, lane.clone(), serve);
+        Ok(port)
+    })
 }

@@ -1,4 +1,4 @@
-//! What `graymq gateway rabbitmq` does without a RabbitMQ. `tests/interop/run rabbitmq` has a real one.
+//! What `graymq gateway` does without a broker. `tests/interop/run rabbitmq kafka` has real ones.
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -130,4 +130,27 @@ fn a_start_with_a_bad_option_names_it_and_leaves_nothing_behind() {
     }
     assert_contains(&run(start("").env("GRAYMQ_UPSTREAM_USER", "ann"), 1), "or neither");
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn a_gateway_for_kafka_has_the_same_commands_and_its_own_refusals() {
+    let upstream = broken_broker();
+    let gateway = Server::launch("gateway", &["kafka", "--upstream", &upstream]).await;
+    assert_contains(
+        &gateway.ctl(&words("gray strict billing.service")),
+        "of group billing.service",
+    );
+    assert_contains(
+        &gateway.refused(&words("release start billing")),
+        "this is a gateway for Kafka",
+    );
+    assert_contains(&gateway.refused(&["doctor"]), "Gateway: cannot reach Kafka");
+    for (setting, cause) in [
+        ("gatewayPortStep=0", "gatewayPortStep must be from 1 to 65535"),
+        ("tls.client.certPath=own.pem", "would give every client the gateway's identity"),
+    ] {
+        let line =
+            format!("gateway kafka --upstream {upstream} --port 0 --http-port 0 --set {setting}");
+        assert_contains(&run(graymq().args(words(&line)).current_dir(gateway.path("")), 1), cause);
+    }
 }

@@ -14,7 +14,6 @@ use super::ports_file::PortsFile;
 use super::server_flags::{DEFAULT_HTTP_PORT, assignment, host};
 use crate::config::{Applied, Credentials, Settings};
 use crate::front::http::Token;
-use crate::gateway::rabbitmq::VirtualHost;
 use crate::gateway::{self, About, Opened, Setup};
 use crate::model::Lane;
 use crate::route::Endpoint;
@@ -36,10 +35,24 @@ enum Broker {
     ///
     /// Clients log in as themselves. For its own work the gateway logs in with GRAYMQ_UPSTREAM_USER
     /// and GRAYMQ_UPSTREAM_PASSWORD, or else as guest. Its default ports are 5682, and gray=5683.
+    #[cfg(feature = "rabbitmq")]
     Rabbitmq {
         /// The one virtual host that has lanes
         #[arg(long, value_name = "NAME", default_value = "/")]
-        vhost: VirtualHost,
+        vhost: gateway::rabbitmq::VirtualHost,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// In front of Kafka; experimental
+    ///
+    /// Clients log in as themselves. For its own work the gateway logs in by SASL PLAIN if
+    /// GRAYMQ_UPSTREAM_USER and GRAYMQ_UPSTREAM_PASSWORD are set. Its default ports are 9192, and
+    /// gray=9193. Each broker has one more for each lane, at steps of 100 or of `--set gatewayPortStep`.
+    #[cfg(feature = "kafka")]
+    Kafka {
+        /// The gateway's name in answers to clients [default: the address that each has connected to]
+        #[arg(long, value_name = "HOST", help_heading = "Network")]
+        advertise: Option<String>,
         #[command(flatten)]
         flags: Flags,
     },
@@ -48,6 +61,25 @@ enum Broker {
 impl Gateway {
     pub fn run(self) -> anyhow::Result<()> {
         match self.broker {
+            #[cfg(feature = "kafka")]
+            Broker::Kafka { advertise, mut flags } => {
+                let step = flags.set.extract_if(.., |(key, _)| key == "gatewayPortStep").last();
+                let port_step = step.map_or(Ok(100), |(_, step)| {
+                    step.trim().parse().map(std::num::NonZero::<u16>::get)
+                });
+                let port_step =
+                    port_step.context("--set: gatewayPortStep must be from 1 to 65535")?;
+                let options = gateway::kafka::Options { port_step, advertised_host: advertise };
+                anyhow::ensure!(
+                    flags.set.iter().all(|(key, value)| {
+                        let mut settings = Settings::default();
+                        settings.set(key, value).is_err() || settings.tls_client_cert_path.is_none()
+                    }),
+                    "--set: tls.client.certPath would give every client the gateway's identity on Kafka"
+                );
+                flags.serve(9192, |setup| gateway::kafka::open(setup, options))
+            }
+            #[cfg(feature = "rabbitmq")]
             Broker::Rabbitmq { vhost, flags } => {
                 flags.serve(5682, |setup| gateway::rabbitmq::open(setup, vhost))
             }

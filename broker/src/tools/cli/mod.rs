@@ -10,7 +10,7 @@ mod consume;
 mod controls;
 mod doctor;
 mod explain;
-#[cfg(feature = "rabbitmq")]
+#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
 mod gateway;
 mod gray;
 mod grpc_flags;
@@ -62,7 +62,7 @@ enum Command {
     /// Pass gRPC connections on to a broker, in place of Apache's proxy
     Proxy(proxy::Proxy),
     /// Give lanes to the clients of another broker
-    #[cfg(feature = "rabbitmq")]
+    #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
     Gateway(Box<gateway::Gateway>),
     /// Create, list and delete topics
     Topic(topic::Topic),
@@ -107,7 +107,7 @@ pub fn main() -> ExitCode {
         Command::Namesrv(serve) => serve.run(Role::NameServer),
         Command::Broker(serve) => serve.run(Role::Broker),
         Command::Proxy(proxy) => proxy.run(),
-        #[cfg(feature = "rabbitmq")]
+        #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
         Command::Gateway(gateway) => gateway.run(),
         Command::Topic(topic) => topic.run(),
         Command::Release(release) => match release.run() {

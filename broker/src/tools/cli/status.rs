@@ -113,7 +113,7 @@ fn topic_rows(status: &LaneStatus) -> Vec<[String; 6]> {
 fn member_row(status: &LaneStatus, member: &MemberStatus) -> [String; 4] {
     let lane = format!("{}{}", status.lane, if member.changing_lane { " (joining)" } else { "" });
     let language = match member.protocol {
-        Protocol::Remoting | Protocol::Amqp => member.language.clone(),
+        Protocol::Remoting | Protocol::Amqp | Protocol::Kafka => member.language.clone(),
         Protocol::Grpc => format!("{} (gRPC)", member.language),
     };
     [lane, member.client_id.to_string(), member.address.to_string(), language]

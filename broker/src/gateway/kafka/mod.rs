@@ -1,0 +1,141 @@
+//! Lanes in front of Kafka, for consumers of the classic group protocol.
+//!
+//! A canary's group is renamed, so Kafka keeps its members and offsets apart. Every lane fetches the
+//! whole topic, and the gateway removes the records that are not its own.
+//!
+//! | modules | job |
+//! | --- | --- |
+//! | `wire`, `versions`, `batch`, `codec` | The wire. |
+//! | `partition` | The rules of splitting and of handing back, which `simulation` tests. |
+//! | `ledgers`, `roster`, `brokers`, `rows` | The owners of state, and how they store it. |
+//! | `connection`, `addresses`, `producing`, `fetching`, `membership`, `offsets` | A client's requests. |
+//! | `lanes`, `scan`, `cluster`, `upkeep` | The gateway's own work on Kafka. |
+
+mod addresses;
+mod batch;
+mod brokers;
+mod cluster;
+mod codec;
+mod connection;
+mod fetching;
+mod lanes;
+mod ledgers;
+mod membership;
+mod offsets;
+mod partition;
+mod producing;
+mod roster;
+mod rows;
+mod scan;
+#[cfg(test)]
+mod simulation;
+mod upkeep;
+mod versions;
+mod wire;
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+
+use self::batch::Record;
+use self::brokers::Brokers;
+use self::cluster::Cluster;
+use self::lanes::Lanes;
+use self::ledgers::Ledgers;
+use self::offsets::Transactions;
+use self::roster::Roster;
+use super::claims::Claims;
+use super::marking::MarkHeaders;
+use super::{Gateway, Listen, Opened, Result, Serve, Setup, Transport};
+use crate::model::Lane;
+
+pub(crate) struct Options {
+    /// The distance between one lane's ports for two brokers.
+    pub port_step: u16,
+    /// The host that clients are told. By default it is the address that each has connected to.
+    pub advertised_host: Option<String>,
+}
+
+/// What all connections use.
+struct Shared {
+    transport: Arc<Transport>,
+    claims: Arc<Claims>,
+    marks: Arc<MarkHeaders>,
+    ledgers: Arc<Ledgers>,
+    roster: Arc<Roster>,
+    lanes: Arc<Lanes>,
+    transactions: Transactions,
+    brokers: Brokers,
+    listen: Arc<Listen>,
+    port_step: u16,
+    advertised_host: Option<String>,
+}
+
+impl Shared {
+    fn serve(self: &Arc<Self>, node: Option<i32>) -> Arc<Serve> {
+        let shared = Arc::clone(self);
+        Arc::new(move |stream, client, stop| {
+            connection::serve(Arc::clone(&shared), node, stream, client, stop).boxed()
+        })
+    }
+
+    /// The lane's port for a broker. It is opened when it is first needed.
+    fn port_for(self: &Arc<Self>, node: i32, lane: &Lane) -> Result<u16> {
+        self.brokers.port(node, lane, |number| {
+            (self.listen)(
+                lane,
+                u32::from(number) * u32::from(self.port_step),
+                self.serve(Some(node)),
+            )
+        })
+    }
+}
+
+impl MarkHeaders {
+    fn of_record(&self, record: &Record<'_>) -> Lane {
+        self.read(|name| record.header(name)).unwrap_or_default()
+    }
+}
+
+/// A gateway for one Kafka cluster. It does not connect to Kafka yet.
+pub(crate) fn open(
+    setup: Setup,
+    Options { port_step, advertised_host }: Options,
+) -> Result<Opened> {
+    let (transport, listen, ports) =
+        (Arc::clone(&setup.transport), Arc::clone(&setup.listen), setup.lanes.clone());
+    let marks = Arc::new(MarkHeaders::new(&setup.settings.gray_property));
+    let (ledgers, roster) =
+        (Arc::new(Ledgers::open(&setup.metadata)?), Arc::new(Roster::open(&setup.metadata)?));
+    let brokers = Brokers::open(&setup.metadata)?;
+    let lanes = Arc::new(Lanes {
+        cluster: Cluster::new(Arc::clone(&transport), setup.account.clone()),
+        marks: Arc::clone(&marks),
+        ledgers: Arc::clone(&ledgers),
+        roster: Arc::clone(&roster),
+    });
+    let gateway = Gateway::open(lanes.clone(), Arc::default(), setup)?;
+    let (claims, transactions) = (Arc::clone(&gateway.claims), Transactions::default());
+    let shared = Arc::new(Shared {
+        transport,
+        claims,
+        marks,
+        ledgers,
+        roster,
+        lanes,
+        transactions,
+        brokers,
+        listen,
+        port_step,
+        advertised_host,
+    });
+    // Running clients come straight back to these ports.
+    for node in shared.brokers.nodes() {
+        ports.iter().try_for_each(|lane| shared.port_for(node, lane).map(drop))?;
+    }
+    Ok(Opened {
+        gateway,
+        serve: shared.serve(None),
+        work: async move { upkeep::run(&shared).await }.boxed(),
+    })
+}
