@@ -19,6 +19,7 @@
     <module>grpc</module>
     <module>spring-grpc</module>
     <module>amqp</module>
+    <module>kafka</module>
     <module>benchmark</module>
     <module>cluster</module>
   </modules>

@@ -22,9 +22,14 @@ const DEFAULT_ADDRESSES: [(&str, &str, &str); 5] = [
     ("127.0.0.1:10921", "gray", "broker"),
     ("127.0.0.1:9870", "normal", "http"),
 ];
-const GATEWAY_ADDRESSES: [(&str, &str); 2] =
-    [("127.0.0.1:5682", "normal"), ("127.0.0.1:5683", "gray")];
-const RABBITMQ_ADDRESS: &str = "127.0.0.1:5672";
+/// Those of the gateways for RabbitMQ and for Kafka.
+const GATEWAY_ADDRESSES: [(&str, &str); 4] = [
+    ("127.0.0.1:5682", "normal"),
+    ("127.0.0.1:5683", "gray"),
+    ("127.0.0.1:9192", "normal"),
+    ("127.0.0.1:9193", "gray"),
+];
+const UPSTREAM_ADDRESSES: [&str; 2] = ["127.0.0.1:5672", "127.0.0.1:9092"];
 
 #[tokio::test]
 async fn configuration() {
@@ -72,6 +77,12 @@ async fn releases() {
 #[ignore = "it needs a RabbitMQ, so `tests/interop/run rabbitmq` runs it"]
 async fn rabbitmq() {
     run_page("docs/rabbitmq.md").await;
+}
+
+#[tokio::test]
+#[ignore = "it needs a Kafka, so `tests/interop/run kafka` runs it"]
+async fn kafka() {
+    run_page("docs/kafka.md").await;
 }
 
 #[tokio::test]
@@ -142,8 +153,10 @@ impl Terminal {
     fn open() -> Terminal {
         let folder = tempfile::tempdir().unwrap();
         std::os::unix::fs::symlink(graymq().get_program(), folder.path().join("graymq")).unwrap();
-        let rabbitmq = env::var("GRAYMQ_RABBITMQ").map(|address| (RABBITMQ_ADDRESS, address));
-        Terminal { folder, server: None, addresses: Vec::from_iter(rabbitmq), jobs: Vec::new() }
+        let upstream = env::var("GRAYMQ_TEST_UPSTREAM")
+            .into_iter()
+            .flat_map(|real| UPSTREAM_ADDRESSES.map(|default| (default, real.clone())));
+        Terminal { folder, server: None, addresses: upstream.collect(), jobs: Vec::new() }
     }
 
     fn with_real_addresses(&self, text: &str) -> String {
@@ -166,7 +179,7 @@ impl Terminal {
                 (server, addresses)
             }
             ["graymq", "gateway", flags @ ..] => {
-                self.real_address(RABBITMQ_ADDRESS).expect("use `tests/interop/run rabbitmq`");
+                self.real_address(UPSTREAM_ADDRESSES[0]).expect("use tests/interop/run");
                 let server = Server::launch("gateway", flags).await;
                 let real = |(default, lane)| (default, server.gateway_address(lane));
                 let addresses = GATEWAY_ADDRESSES.map(real).to_vec();
@@ -174,7 +187,7 @@ impl Terminal {
             }
             _ => return None,
         };
-        self.addresses.retain(|(default, _)| *default == RABBITMQ_ADDRESS);
+        self.addresses.retain(|(default, _)| UPSTREAM_ADDRESSES.contains(default));
         self.addresses.extend(addresses);
         Some(server)
     }

@@ -1,24 +1,15 @@
 package rabbitmq
 
 import (
-	"fmt"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"graymq/interop/internal/rig"
 )
 
-var (
-	marked = amqp.Table{"grayFlag": "true"}
-	serial atomic.Int64
-)
-
-// unique makes a name or a body that no other has.
-func unique(stem string) string { return fmt.Sprintf("%s.%d", stem, serial.Add(1)) }
+var marked = amqp.Table{"grayFlag": "true"}
 
 // open opens a channel on a new connection. The address may have an account and a virtual host.
 func open(t *testing.T, address string) *amqp.Channel {
@@ -50,7 +41,7 @@ func send(t *testing.T, channel *amqp.Channel, queue string, count int, headers 
 	var bodies []string
 	var confirms []*amqp.DeferredConfirmation
 	for range count {
-		body := unique("message")
+		body := rig.Unique("message")
 		message := amqp.Publishing{Body: []byte(body), Headers: headers, DeliveryMode: amqp.Persistent}
 		confirm, err := channel.PublishWithDeferredConfirm("", queue, false, false, message)
 		require.NoError(t, err)
@@ -64,7 +55,7 @@ func send(t *testing.T, channel *amqp.Channel, queue string, count int, headers 
 
 // laneQueueExists asks RabbitMQ itself.
 func laneQueueExists(t require.TestingT, queue string) bool {
-	connection, err := amqp.Dial("amqp://" + broker.address)
+	connection, err := amqp.Dial("amqp://" + broker.Address)
 	require.NoError(t, err)
 	defer connection.Close()
 	channel, err := connection.Channel()
@@ -76,37 +67,6 @@ func laneQueueExists(t require.TestingT, queue string) bool {
 	return err == nil
 }
 
-// list collects bodies from another goroutine.
-type list struct {
-	lock   sync.Mutex
-	bodies []string
-}
-
-func (l *list) add(body string) {
-	l.lock.Lock()
-	defer l.lock.Unlock()
-	l.bodies = append(l.bodies, body)
-}
-
-func (l *list) all() []string {
-	l.lock.Lock()
-	defer l.lock.Unlock()
-	return slices.Clone(l.bodies)
-}
-
-// await waits until it has these bodies, and maybe others.
-func (l *list) await(t *testing.T, bodies []string) {
-	t.Helper()
-	eventually(t, func(c *assert.CollectT) { assert.Subset(c, l.all(), bodies) })
-}
-
-// awaitExactly waits until it has these bodies, which must be all that it has, in this order.
-func (l *list) awaitExactly(t *testing.T, bodies ...[]string) {
-	t.Helper()
-	l.await(t, slices.Concat(bodies...))
-	require.Equal(t, slices.Concat(bodies...), l.all())
-}
-
 func subscribe(t *testing.T, channel *amqp.Channel, queue string) <-chan amqp.Delivery {
 	t.Helper()
 	require.NoError(t, channel.Qos(10, 0, false))
@@ -116,12 +76,12 @@ func subscribe(t *testing.T, channel *amqp.Channel, queue string) <-chan amqp.De
 }
 
 // consume acknowledges all that the channel gets from the queue.
-func consume(t *testing.T, channel *amqp.Channel, queue string) *list {
+func consume(t *testing.T, channel *amqp.Channel, queue string) *rig.List {
 	t.Helper()
-	got, deliveries := &list{}, subscribe(t, channel, queue)
+	got, deliveries := &rig.List{}, subscribe(t, channel, queue)
 	go func() {
 		for delivery := range deliveries {
-			got.add(string(delivery.Body))
+			got.Add(string(delivery.Body))
 			_ = delivery.Ack(false)
 		}
 	}()

@@ -13,52 +13,54 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"graymq/interop/internal/rig"
 )
 
 func TestAMemoryAlarmHoldsUpOnlyTheChannelThatMoves(t *testing.T) {
-	g, direct := startGateway(t, broker.address), open(t, broker.address)
-	orders, audit := declare(t, direct, unique("orders"), nil), declare(t, direct, unique("audit"), nil)
-	canary := consume(t, open(t, g.gray), orders)
+	g, direct := startGateway(t, broker.Address), open(t, broker.Address)
+	orders, audit := declare(t, direct, rig.Unique("orders"), nil), declare(t, direct, rig.Unique("audit"), nil)
+	canary := consume(t, open(t, g.Gray), orders)
 	marks, behind := send(t, direct, orders, 20, marked), send(t, direct, orders, 5, nil)
 	others := send(t, direct, audit, 50, nil)
 
-	broker.ctl(t, "set_vm_memory_high_watermark", "0")
-	endAlarm := sync.OnceFunc(func() { broker.ctl(t, "set_vm_memory_high_watermark", "0.4") })
+	ctl(t, "set_vm_memory_high_watermark", "0")
+	endAlarm := sync.OnceFunc(func() { ctl(t, "set_vm_memory_high_watermark", "0.4") })
 	defer endAlarm()
-	eventually(t, func(c *assert.CollectT) {
-		assert.Contains(c, broker.ctl(t, "eval", "rabbit_alarm:get_alarms()."), "memory")
+	rig.Eventually(t, func(c *assert.CollectT) {
+		assert.Contains(c, ctl(t, "eval", "rabbit_alarm:get_alarms()."), "memory")
 	})
-	connection, err := amqp.Dial("amqp://" + g.normal)
+	connection, err := amqp.Dial("amqp://" + g.Normal)
 	require.NoError(t, err)
 	old := consume(t, channelOf(t, connection), orders)
-	g.awaitFinding("RabbitMQ blocks publishers")
+	g.AwaitFinding("RabbitMQ blocks publishers")
 	// That is more than its prefetch count, so this connection's acknowledgements still pass.
-	consume(t, channelOf(t, connection), audit).awaitExactly(t, others)
-	require.Empty(t, old.all())
+	consume(t, channelOf(t, connection), audit).AwaitExactly(t, others)
+	require.Empty(t, old.All())
 
 	endAlarm()
-	old.awaitExactly(t, behind)
-	canary.awaitExactly(t, marks)
-	g.awaitHealth()
+	old.AwaitExactly(t, behind)
+	canary.AwaitExactly(t, marks)
+	g.AwaitHealth()
 }
 
 func TestANegativeConfirmIsTriedAgain(t *testing.T) {
 	t.Parallel()
-	g, direct := startGateway(t, broker.address), open(t, broker.address)
-	queue := declare(t, direct, unique("orders"), nil)
+	g, direct := startGateway(t, broker.Address), open(t, broker.Address)
+	queue := declare(t, direct, rig.Unique("orders"), nil)
 	declare(t, direct, queue+".lane.gray", amqp.Table{"x-max-length": 5, "x-overflow": "reject-publish"})
-	g.ctl("gray", "strict", queue)
-	old := consume(t, open(t, g.normal), queue)
+	g.Ctl("gray", "strict", queue)
+	old := consume(t, open(t, g.Normal), queue)
 	marks, behind := send(t, direct, queue, 8, marked), send(t, direct, queue, 2, nil)
-	g.awaitFinding("RabbitMQ refuses to take messages of lane gray of queue " + queue)
-	require.Empty(t, old.all())
+	g.AwaitFinding("RabbitMQ refuses to take messages of lane gray of queue " + queue)
+	require.Empty(t, old.All())
 
-	canary := consume(t, open(t, g.gray), queue)
-	canary.await(t, marks)
+	canary := consume(t, open(t, g.Gray), queue)
+	canary.Await(t, marks)
 	// A move that is tried again may be overtaken.
-	require.ElementsMatch(t, marks, canary.all())
-	old.awaitExactly(t, behind)
-	g.awaitHealth()
+	require.ElementsMatch(t, marks, canary.All())
+	old.AwaitExactly(t, behind)
+	g.AwaitHealth()
 }
 
 // delayer stands between a gateway and RabbitMQ. While it is locked, the gateway's connections for
@@ -87,7 +89,7 @@ func startDelayer(t *testing.T) *delayer {
 
 func (d *delayer) relay(client net.Conn) {
 	defer client.Close()
-	upstream, err := net.Dial("tcp", broker.address)
+	upstream, err := net.Dial("tcp", broker.Address)
 	if err != nil {
 		return
 	}
@@ -110,31 +112,31 @@ func (d *delayer) relay(client net.Conn) {
 
 func TestALateConfirmIsTriedAgain(t *testing.T) {
 	t.Parallel()
-	delay, direct := startDelayer(t), open(t, broker.address)
-	g, queue := startGateway(t, delay.address), declare(t, direct, unique("orders"), nil)
-	old, canary := consume(t, open(t, g.normal), queue), consume(t, open(t, g.gray), queue)
+	delay, direct := startDelayer(t), open(t, broker.Address)
+	g, queue := startGateway(t, delay.address), declare(t, direct, rig.Unique("orders"), nil)
+	old, canary := consume(t, open(t, g.Normal), queue), consume(t, open(t, g.Gray), queue)
 	first := send(t, direct, queue, 1, marked)
 	before := send(t, direct, queue, 1, nil)
-	old.await(t, before)
+	old.Await(t, before)
 
 	delay.Lock()
 	late, behind := send(t, direct, queue, 3, marked), send(t, direct, queue, 2, nil)
-	g.awaitFinding("RabbitMQ has not answered within 3 s")
-	require.Equal(t, before, old.all())
+	g.AwaitFinding("RabbitMQ has not answered within 3 s")
+	require.Equal(t, before, old.All())
 	delay.Unlock()
 
-	old.awaitExactly(t, before, behind)
-	g.ctl("wait", queue, "--drained")
-	require.Equal(t, slices.Concat(first, late, late), canary.all())
-	g.awaitHealth()
+	old.AwaitExactly(t, before, behind)
+	g.Ctl("wait", queue, "--drained")
+	require.Equal(t, slices.Concat(first, late, late), canary.All())
+	g.AwaitHealth()
 }
 
 func TestAClientThatStopsReadingHoldsUpNobodyElse(t *testing.T) {
 	t.Parallel()
-	g, direct := startGateway(t, broker.address), open(t, broker.address)
-	flooded, queue := declare(t, direct, unique("flooded"), nil), declare(t, direct, unique("orders"), nil)
+	g, direct := startGateway(t, broker.Address), open(t, broker.Address)
+	flooded, queue := declare(t, direct, rig.Unique("flooded"), nil), declare(t, direct, rig.Unique("orders"), nil)
 	var reading sync.RWMutex
-	connection, err := amqp.DialConfig("amqp://"+g.normal, amqp.Config{
+	connection, err := amqp.DialConfig("amqp://"+g.Normal, amqp.Config{
 		Dial: func(network, address string) (net.Conn, error) {
 			socket, err := net.Dial(network, address)
 			return pausable{socket, &reading}, err
@@ -150,10 +152,10 @@ func TestAClientThatStopsReadingHoldsUpNobodyElse(t *testing.T) {
 		require.NoError(t, direct.Publish("", flooded, false, false, amqp.Publishing{Body: make([]byte, size)}))
 	}
 	send(t, direct, flooded, 1, nil)
-	consume(t, open(t, g.normal), queue).awaitExactly(t, send(t, open(t, g.normal), queue, 100, nil))
+	consume(t, open(t, g.Normal), queue).AwaitExactly(t, send(t, open(t, g.Normal), queue, 100, nil))
 	// The rest waits in RabbitMQ. The gateway counts a message when it reads it.
 	var traffic struct{ Delivered []struct{ Bytes int } }
-	g.getJSON(t, "/api/v1/traffic", &traffic)
+	g.GetJSON(t, "/api/v1/traffic", &traffic)
 	for _, total := range traffic.Delivered {
 		assert.Less(t, total.Bytes, count*size/2)
 	}
@@ -179,38 +181,38 @@ func (p pausable) Read(buffer []byte) (int, error) {
 
 func TestQuorumQueuesSurviveTheLossOfTheirLeader(t *testing.T) {
 	t.Parallel()
-	nodes := []*node{}
-	for first := (*node)(nil); len(nodes) < 3; first = nodes[0] {
-		n, err := startNode("", first)
+	nodes := []*rig.Node{}
+	for first := (*rig.Node)(nil); len(nodes) < 3; first = nodes[0] {
+		n, err := rig.StartNode("rabbitmq", "", first)
 		require.NoError(t, err)
-		t.Cleanup(n.kill)
+		t.Cleanup(n.Kill)
 		nodes = append(nodes, n)
 	}
 	// A quorum queue's leader is the node on which it is declared.
 	leader := nodes[2]
-	g := startGateway(t, strings.Join([]string{leader.address, nodes[1].address, nodes[0].address}, ","))
-	quorum, gray := amqp.Table{"x-queue-type": "quorum"}, open(t, g.gray)
-	queue := declare(t, gray, unique("orders"), quorum)
-	g.ctl("gray", "strict", queue)
-	sender := open(t, nodes[0].address)
-	old, canary := consume(t, open(t, g.normal), queue), consume(t, gray, queue)
+	g := startGateway(t, strings.Join([]string{leader.Address, nodes[1].Address, nodes[0].Address}, ","))
+	quorum, gray := amqp.Table{"x-queue-type": "quorum"}, open(t, g.Gray)
+	queue := declare(t, gray, rig.Unique("orders"), quorum)
+	g.Ctl("gray", "strict", queue)
+	sender := open(t, nodes[0].Address)
+	old, canary := consume(t, open(t, g.Normal), queue), consume(t, gray, queue)
 	marks, plain := send(t, sender, queue, 1, marked), send(t, sender, queue, 1, nil)
-	canary.await(t, marks)
+	canary.Await(t, marks)
 	require.NoError(t, gray.Close())
 	for range 10 {
 		marks = append(marks, send(t, sender, queue, 20, marked)...)
 		plain = append(plain, send(t, sender, queue, 20, nil)...)
 	}
 
-	leader.kill()
+	leader.Kill()
 	marks = append(marks, send(t, sender, queue, 20, marked)...)
-	restarted := consume(t, open(t, g.normal), queue)
+	restarted := consume(t, open(t, g.Normal), queue)
 	last := send(t, sender, queue, 1, nil)
-	restarted.await(t, last)
-	eventually(t, func(c *assert.CollectT) { assert.Subset(c, slices.Concat(old.all(), restarted.all()), plain) })
-	require.NotContains(t, slices.Concat(old.all(), restarted.all()), marks[len(marks)-1])
+	restarted.Await(t, last)
+	rig.Eventually(t, func(c *assert.CollectT) { assert.Subset(c, slices.Concat(old.All(), restarted.All()), plain) })
+	require.NotContains(t, slices.Concat(old.All(), restarted.All()), marks[len(marks)-1])
 
 	// No canary returns, so the two nodes that are left must merge its backlog.
-	g.ctl("gray", "strict", queue, "--off")
-	restarted.await(t, marks[1:])
+	g.Ctl("gray", "strict", queue, "--off")
+	restarted.Await(t, marks[1:])
 }

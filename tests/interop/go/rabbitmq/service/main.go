@@ -1,13 +1,4 @@
-// Command service is a Go service that knows nothing of lanes. It reads one queue, and reconnects
-// when it must. The Spring service in ../../../java/amqp takes the same arguments and commands.
-//
-//	service ADDRESS QUEUE
-//
-// It prints "got BODY" or "again BODY" for each delivery, and has these commands:
-//
-//	send BODY [FLAG]  publishes to the queue, with FLAG in the header grayFlag;
-//	                  prints "confirmed BODY" or "failed BODY"
-//	stall             takes no more deliveries; prints "stalled now"
+// Command service is the rig.Service on amqp091-go.
 package main
 
 import (

@@ -13,7 +13,7 @@ import org.springframework.amqp.rabbit.core.RabbitAdmin;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
 
-/** A Spring service that knows nothing of lanes. go/rabbitmq/service describes its arguments and commands. */
+/** A Spring service that knows nothing of lanes. go/internal/rig/service.go describes its arguments and commands. */
 public final class Service {
     private static final long CONFIRM_MILLIS = 30_000;
 
