@@ -5,7 +5,7 @@
   <groupId>io.graymq</groupId>
   <artifactId>graymq-benches</artifactId>
   <version>0</version>
-  <description>Apache RocketMQ, and the programs that load its store, its client and RabbitMQ. ../run starts them.</description>
+  <description>Apache RocketMQ, and the programs that load its store, its client, RabbitMQ and Kafka. ../run starts them.</description>
 
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
@@ -40,6 +40,18 @@
       <groupId>com.rabbitmq</groupId>
       <artifactId>amqp-client</artifactId>
       <version>5.25.0</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka-clients</artifactId>
+      <version>4.1.1</version>
+      <exclusions>
+        <!-- Its codecs are unused here, and would replace the versions that Apache RocketMQ has. -->
+        <exclusion>
+          <groupId>*</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
     </dependency>
   </dependencies>
 

@@ -10,13 +10,14 @@ pub enum Table {
     Features,
     Codec,
     Rabbitmq,
+    Kafka,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     Graymq,
-    /// Apache. In [`Table::Features`] it is graymq without the feature, and in [`Table::Rabbitmq`]
-    /// RabbitMQ without the gateway.
+    /// Apache. In [`Table::Features`] it is graymq without the feature, and in a gateway's table
+    /// the broker without the gateway.
     Baseline,
     /// The same bytes, written to plain files.
     Ceiling,

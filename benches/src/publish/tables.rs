@@ -23,6 +23,7 @@ pub fn render(figures: &Figures, machine: &str) -> String {
         Table::Features,
         Table::Codec,
         Table::Rabbitmq,
+        Table::Kafka,
     ] {
         let rows: Vec<&Figure> = figures.all.iter().filter(|f| f.row.table == table).collect();
         if !rows.is_empty() {
@@ -41,10 +42,11 @@ fn render_table(table: Table, rows: &[&Figure]) -> String {
         Table::Features => "1 KiB messages on graymq",
         Table::Codec => "the codec",
         Table::Rabbitmq => "1 KiB messages on RabbitMQ",
+        Table::Kafka => "1 KiB records on Kafka",
     };
     let (ours, theirs) = match table {
         Table::Features => ("with the feature", "without it"),
-        Table::Rabbitmq => ("through the gateway", "directly"),
+        Table::Rabbitmq | Table::Kafka => ("through the gateway", "directly"),
         _ => ("graymq", "Apache 5.5.0"),
     };
     let columns: [Column; 5] = [

@@ -3,9 +3,9 @@
 
 mod codec;
 mod features;
+mod gateways;
 mod grpc;
 mod process;
-mod rabbitmq;
 mod sizes;
 mod store;
 mod wire;
@@ -30,10 +30,12 @@ pub enum Suite {
     Codec,
     /// RabbitMQ through the gateway, and without it
     Rabbitmq,
+    /// Kafka through the gateway, and without it
+    Kafka,
 }
 
 impl Suite {
-    pub const ALL: [Suite; 7] = [
+    pub const ALL: [Suite; 8] = [
         Suite::Wire,
         Suite::Grpc,
         Suite::Store,
@@ -41,6 +43,7 @@ impl Suite {
         Suite::Features,
         Suite::Codec,
         Suite::Rabbitmq,
+        Suite::Kafka,
     ];
 
     pub fn run(self, harness: &Harness) -> Result<()> {
@@ -52,7 +55,8 @@ impl Suite {
             Suite::Process => process::run,
             Suite::Features => features::run,
             Suite::Codec => codec::run,
-            Suite::Rabbitmq => rabbitmq::run,
+            Suite::Rabbitmq => gateways::rabbitmq,
+            Suite::Kafka => gateways::kafka,
         };
         run(harness).with_context(|| format!("the {self:?} suite failed"))
     }

@@ -9,10 +9,15 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 
 /** Takes one order a line and answers each with a rate, so that one warm JVM serves every run. */
 final class Orders {
+    static final long PATIENCE_MILLIS = 60_000;
+
     private Orders() {
     }
 
@@ -69,5 +74,16 @@ final class Orders {
 
     static double rateSince(long beganNanos, long count) {
         return count * 1e9 / (System.nanoTime() - beganNanos);
+    }
+
+    static void acquire(Semaphore window, int permits) throws InterruptedException, TimeoutException {
+        if (!window.tryAcquire(permits, PATIENCE_MILLIS, TimeUnit.MILLISECONDS)) {
+            throw new TimeoutException("a message was not consumed");
+        }
+    }
+
+    /** Spreads the marks evenly. */
+    static boolean isMarked(long number, int percent) {
+        return number * percent % 100 < percent;
     }
 }

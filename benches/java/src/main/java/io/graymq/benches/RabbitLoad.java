@@ -8,19 +8,16 @@ import java.io.IOException;
 import java.util.Map;
 import java.util.UUID;
 import java.util.concurrent.Semaphore;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.TimeoutException;
 
 /**
  * One producer with confirms and one consumer, on a new classic queue. If messages are marked, a second consumer
- * connects to the gray address. An order is {@code NORMAL_ADDRESS GRAY_ADDRESS PERSISTENT MARKED_PERCENT COUNT}.
+ * connects to the gray address. An order is {@code NORMAL_ADDRESS GRAY_ADDRESS COUNT MARKED_PERCENT PERSISTENT}.
  */
 public final class RabbitLoad {
     private static final int BODY_BYTES = 1024;
     private static final int PREFETCH = 250;
     /** The most messages that are sent and not yet consumed. */
     private static final int WINDOW = 2000;
-    private static final long PATIENCE_MILLIS = 60_000;
 
     private RabbitLoad() {
     }
@@ -39,7 +36,7 @@ public final class RabbitLoad {
                 if (marked > 0) {
                     consume(canary, queue, window);
                 }
-                return send(channel, queue, window, Boolean.parseBoolean(words[2]), marked, Long.parseLong(words[4]));
+                return send(channel, queue, window, Boolean.parseBoolean(words[4]), marked, Long.parseLong(words[2]));
             }
         });
     }
@@ -69,18 +66,11 @@ public final class RabbitLoad {
         byte[] body = Orders.noise(BODY_BYTES);
         long began = System.nanoTime();
         for (long number = 1; number <= count; number++) {
-            acquire(window, 1);
-            // This spreads the marks evenly.
-            channel.basicPublish("", queue, number * marked % 100 < marked ? gray : plain, body);
+            Orders.acquire(window, 1);
+            channel.basicPublish("", queue, Orders.isMarked(number, marked) ? gray : plain, body);
         }
-        channel.waitForConfirmsOrDie(PATIENCE_MILLIS);
-        acquire(window, WINDOW);
+        channel.waitForConfirmsOrDie(Orders.PATIENCE_MILLIS);
+        Orders.acquire(window, WINDOW);
         return Orders.rateSince(began, count);
-    }
-
-    private static void acquire(Semaphore window, int permits) throws InterruptedException, TimeoutException {
-        if (!window.tryAcquire(permits, PATIENCE_MILLIS, TimeUnit.MILLISECONDS)) {
-            throw new TimeoutException("a message was not consumed");
-        }
     }
 }
