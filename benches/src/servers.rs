@@ -79,6 +79,11 @@ impl Server {
         format!("127.0.0.1:{}", self.name_server_port)
     }
 
+    /// Only graymq has this port.
+    pub fn http(&self) -> String {
+        format!("127.0.0.1:{}", self.broker_port + 2)
+    }
+
     pub fn broker(&self) -> String {
         format!("127.0.0.1:{}", self.broker_port)
     }
@@ -105,7 +110,8 @@ impl Server {
     fn graymq(&self, binary: &Path) -> Command {
         let mut serve = Command::new(binary);
         serve
-            .args(["serve", "--http-port", "0", "--lane", "gray=0:0"])
+            .args(["serve", "--lane", "gray=0:0"])
+            .args(["--http-port", &(self.broker_port + 2).to_string()])
             .args(["--namesrv-port", &self.name_server_port.to_string()])
             .args(["--broker-port", &self.broker_port.to_string()])
             .args(["--grpc-port", &self.grpc_port().to_string()])
@@ -154,10 +160,10 @@ impl Server {
     }
 }
 
-/// A port that is free along with the two below it and the one above. It is under the
+/// A port that is free along with the two below it and the two above. It is under the
 /// range that the kernel gives to outgoing connections, so none of those can take it meanwhile.
 fn free_broker_port() -> Result<u16> {
     let is_free = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
-    let mut candidates = (20_000..32_000).step_by(4);
-    candidates.find(|&port| (port - 2..=port + 1).all(is_free)).context("no port is free")
+    let mut candidates = (20_000..32_000).step_by(5);
+    candidates.find(|&port| (port - 2..=port + 2).all(is_free)).context("no port is free")
 }

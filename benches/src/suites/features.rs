@@ -42,6 +42,8 @@ struct Feature {
 const PLAIN: Feature = Feature { name: "", arguments: "", idle_consumers: None };
 const LANE: Feature =
     Feature { name: "10% marked for a live lane", arguments: "--marked 10", ..PLAIN };
+const RELEASE: Feature =
+    Feature { name: "a release at weight 10", arguments: "--weight 10", ..PLAIN };
 const QUEUES: Feature =
     Feature { name: "8,000 queues", arguments: "--topics 8 --queues 1000", ..PLAIN };
 const HELD: Feature = Feature {
@@ -52,15 +54,16 @@ const HELD: Feature = Feature {
 };
 
 pub fn run(harness: &Harness) -> Result<()> {
-    let all: &[Feature] = &[LANE, QUEUES, HELD];
+    let loads: [(Work, &[Feature]); 3] =
+        [(SENDS, &[LANE, QUEUES, HELD]), (PULLS, &[LANE, RELEASE, QUEUES, HELD]), (BOTH, &[LANE])];
     harness.rounds(BUDGET, || {
-        for (work, features) in [(SENDS, all), (PULLS, all), (BOTH, &[LANE])] {
-            let plain = rate(harness, &work, &PLAIN)?;
-            for feature in features {
+        for (work, features) in &loads {
+            let plain = rate(harness, work, &PLAIN)?;
+            for feature in *features {
                 let label = format!("{}, {}", work.name, feature.name);
                 let row = Row::new(Table::Features, label, Unit::PerSecond);
                 harness.record(&row, Side::Baseline, plain);
-                harness.record(&row, Side::Graymq, rate(harness, &work, feature)?);
+                harness.record(&row, Side::Graymq, rate(harness, work, feature)?);
             }
         }
         let row = Row::new(Table::Features, "CPU when idle, with an idle lane", Unit::Cores);
@@ -78,8 +81,12 @@ fn rate(harness: &Harness, work: &Work, feature: &Feature) -> Result<f64> {
     let count = harness.scaled(work.count);
     let name_server = server.name_server();
     warm_memory_for(count, KIB);
-    let arguments =
-        format!("{} {} --count {count} --keep -n {name_server}", work.arguments, feature.arguments);
+    let arguments = format!(
+        "{} {} --count {count} --keep -n {name_server} --server {}",
+        work.arguments,
+        feature.arguments,
+        server.http()
+    );
     bench(harness, &arguments)?.rate(work.rate)
 }
 

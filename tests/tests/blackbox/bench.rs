@@ -11,6 +11,7 @@ fn bench(server: &Server, words: &str) -> std::process::Command {
     let mut command = graymq();
     command.arg("bench").args(words.split(' '));
     command.args(["--namesrv", &server.address("normal", "namesrv")]);
+    command.env("GRAYMQ_SERVER", server.url());
     command
 }
 
@@ -26,12 +27,13 @@ fn counts(report: &Value) -> Vec<(&str, u64)> {
 #[tokio::test]
 async fn every_message_is_counted_and_the_topics_are_deleted() {
     let server = Server::start(&[]).await;
-    let cases: [(&str, &[(&str, u64)]); 7] = [
+    let cases: [(&str, &[(&str, u64)]); 8] = [
         ("send --count 500", &[("send", 500)]),
         ("send --count 9 --size 1000000", &[("send", 9)]),
         ("send --count 300 --consume --marked 10", &[("send", 300), ("end to end", 300)]),
         ("pull --count 700 --passes 3 --topics 2 --queues 3", &[("send", 700), ("pull", 2100)]),
         ("pull --count 700 --passes 2 --marked 10", &[("send", 700), ("pull", 1400)]),
+        ("pull --count 700 --passes 2 --weight 10", &[("send", 700), ("pull", 1400)]),
         ("latency --count 50 --connections 16 --window 1", &[("send", 50), ("end to end", 50)]),
         ("send --duration 1 --rate 40", &[("send", 40)]),
     ];

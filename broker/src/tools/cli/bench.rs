@@ -7,13 +7,18 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
+use serde::de::IgnoredAny;
 use tokio_util::sync::CancellationToken;
 
 use super::output::{count, json, print_lines, table};
 use super::path_argument::path;
+use super::release::calls;
+use super::remote::{HttpAddress, Remote};
+use crate::gray::{Share, Weight};
+use crate::model::GroupName;
 use crate::sys::{allow_many_open_files, stop_signal};
 use crate::tools::bench::store::{self, RECORD_OVERHEAD_BYTES, StoreLoad};
-use crate::tools::bench::wire::{self, Amount, Load, MIN_BODY_BYTES, Mode};
+use crate::tools::bench::wire::{self, Amount, Load, MIN_BODY_BYTES, Mode, ReleaseControl};
 use crate::tools::bench::{Latency, Measurement, Monitor, Report};
 
 const MAX_BODY_BYTES: i64 = 8 << 20;
@@ -89,6 +94,11 @@ struct Wire {
     /// Mark this share of the messages gray, and consume them in the gray lane
     #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = value_parser!(u64).range(0..=100))]
     marked: u64,
+    /// Open a release at this weight through --server, and consume on both of its sides
+    #[arg(long, value_name = "PERCENT", conflicts_with = "marked")]
+    weight: Option<Share>,
+    #[command(flatten)]
+    server: HttpAddress,
     /// Leave the topics and the group on the broker
     #[arg(long)]
     keep: bool,
@@ -192,9 +202,29 @@ impl Wire {
             amount,
             rate: self.rate,
             marked_percent: self.marked,
+            release: self.weight.map(|weight| {
+                Box::new(RemoteRelease { remote: self.server.into(), weight })
+                    as Box<dyn ReleaseControl>
+            }),
             mode,
             keep: self.keep,
         }
+    }
+}
+
+struct RemoteRelease {
+    remote: Remote,
+    weight: Share,
+}
+
+impl ReleaseControl for RemoteRelease {
+    fn start(&self, group: &GroupName) -> anyhow::Result<()> {
+        let start = calls::start(group, None, Some(Weight::Fixed(self.weight)));
+        self.remote.call::<IgnoredAny>(start).map(drop)
+    }
+
+    fn abort(&self, group: &GroupName) -> anyhow::Result<()> {
+        self.remote.call::<IgnoredAny>(calls::abort(group)).map(drop)
     }
 }
 

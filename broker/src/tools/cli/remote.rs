@@ -28,7 +28,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_ANSWER_BYTES: u64 = 1024 * 1024 * 1024;
 
 #[derive(Args)]
-pub(super) struct Remote {
+pub(super) struct HttpAddress {
     /// The server's HTTP address
     #[arg(long, global = true, value_name = "URL", env = "GRAYMQ_SERVER", hide_env_values = true, default_value = "http://127.0.0.1:9870", value_parser = server, help_heading = "Server")]
     server: String,
@@ -41,12 +41,24 @@ pub(super) struct Remote {
         help_heading = "Server"
     )]
     token: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Remote {
+    #[command(flatten)]
+    address: HttpAddress,
     /// Print the server's answer as JSON
     #[arg(long, global = true, help_heading = "Server")]
     json: bool,
     /// Set by the first answer, if the server is a gateway.
     #[arg(skip)]
     gateway: OnceLock<About>,
+}
+
+impl From<HttpAddress> for Remote {
+    fn from(address: HttpAddress) -> Remote {
+        Remote { address, json: false }
+    }
 }
 
 /// The server or one of its brokers has not answered. A later call may succeed.
@@ -109,7 +121,7 @@ impl Remote {
 
     /// The server's URL, without the password that it may hold for a proxy in front of the server.
     pub fn url(&self) -> String {
-        hide_secrets(&self.server)
+        hide_secrets(&self.address.server)
     }
 
     /// Makes the call, and prints its answer as `describe` words it or as JSON.
@@ -152,13 +164,13 @@ impl Remote {
         let server = self.url();
         let mut request = Request::builder().method(method).uri(format!(
             "{}{}{target}",
-            self.server,
+            self.address.server,
             api::PREFIX
         ));
         if !body.is_empty() {
             request = request.header(header::CONTENT_TYPE, "application/json");
         }
-        if let Some(token) = &self.token {
+        if let Some(token) = &self.address.token {
             request = request.header(
                 header::AUTHORIZATION,
                 token.parse::<Token>().map_err(anyhow::Error::msg)?.bearer(),

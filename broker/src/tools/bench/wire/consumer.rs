@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
-use graymq_remoting::messages::{PullReply, PullRequest, records};
-use graymq_remoting::{Command, Request, ResponseCode, frame};
+use anyhow::{Context, Result, bail, ensure};
+use graymq_remoting::messages::{Heartbeat, PullReply, PullRequest, QueryOffsetRequest, records};
+use graymq_remoting::{Command, Request, RequestCode, ResponseCode, frame};
 
 use super::connection::{RawConnection, envelope};
 use super::context::{RunContext, run_all};
@@ -42,7 +42,11 @@ impl<'a> Consumers<'a> {
                     passes: 0,
                 });
                 let consumer = Consumer { context, lane, reading, cursors: cursors.collect() };
-                consumers.push((consumer, RawConnection::connect(&target.broker_address).await?));
+                let mut connection = RawConnection::connect(&target.broker_address).await?;
+                if load.release.is_some() {
+                    join(&mut connection, target.heartbeat(lane), &consumer.cursors).await?;
+                }
+                consumers.push((consumer, connection));
             }
         }
         Ok(Consumers { context, consumers })
@@ -54,6 +58,35 @@ impl<'a> Consumers<'a> {
         run_all(self.consumers.into_iter().map(|(consumer, connection)| consumer.run(connection)))
             .await
     }
+}
+
+/// Sends a heartbeat and asks for each queue's offset, as a client does before it pulls.
+async fn join(
+    connection: &mut RawConnection,
+    heartbeat: Heartbeat,
+    cursors: &[Cursor<'_>],
+) -> Result<()> {
+    let request = Request::new(RequestCode::HEART_BEAT).json(heartbeat);
+    frame::encode(&mut connection.output, &envelope(0), &request)?;
+    for Cursor { pull: PullRequest { consumer_group, topic, queue_id, .. }, .. } in cursors {
+        let query = QueryOffsetRequest {
+            consumer_group,
+            topic,
+            queue_id: *queue_id,
+            set_zero_if_not_found: None,
+        };
+        frame::encode(&mut connection.output, &envelope(0), &Request::of(query))?;
+    }
+    let mut unanswered = 1 + cursors.len();
+    while unanswered > 0 {
+        let on_reply = |reply: &Command<'_>, _| {
+            unanswered -= 1;
+            ensure!(reply.status() == ResponseCode::SUCCESS, "cannot join: {}", reply.remark);
+            Ok(())
+        };
+        connection.exchange(on_reply).await?;
+    }
+    Ok(())
 }
 
 struct Consumer<'a> {
@@ -122,7 +155,8 @@ impl Consumer<'_> {
         let mut messages = 0;
         for record in records(&reply.body) {
             let header = BodyHeader::read(record?.body).context("a message came back cut short")?;
-            if header.marked != (self.lane == PullLane::Gray) {
+            if self.context.load.release.is_none() && header.marked != (self.lane == PullLane::Gray)
+            {
                 bail!("a message was delivered in the wrong lane; only graymq knows marks");
             }
             match self.reading {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::schedule::Amount;
+use crate::model::GroupName;
 
 /// The run fails if the broker answers nothing for this long.
 pub(super) const BROKER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -23,9 +24,18 @@ pub(crate) struct Load {
     pub rate: Option<u64>,
     /// The share of messages that is marked for the gray lane, which then has consumers of its own.
     pub marked_percent: u64,
+    /// If it is given, the gray lane's consumers are the canary of a release.
+    pub release: Option<Box<dyn ReleaseControl>>,
     pub mode: Mode,
     /// Whether the topics outlast the run.
     pub keep: bool,
+}
+
+/// Starts and ends the release of a run's group.
+pub(crate) trait ReleaseControl {
+    fn start(&self, group: &GroupName) -> anyhow::Result<()>;
+
+    fn abort(&self, group: &GroupName) -> anyhow::Result<()>;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

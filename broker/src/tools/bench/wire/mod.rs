@@ -20,7 +20,7 @@ use anyhow::{Result, bail};
 use self::consumer::{Consumers, Reading};
 use self::context::RunContext;
 use self::load::BROKER_TIMEOUT;
-pub(crate) use self::load::{Load, Mode};
+pub(crate) use self::load::{Load, Mode, ReleaseControl};
 use self::producer::Producers;
 pub(crate) use self::schedule::Amount;
 use self::stats::RunStats;
@@ -47,6 +47,11 @@ pub(crate) async fn run(load: &Load, monitor: &Monitor) -> Result<Report> {
         Some(Err(error)) => stats.end_early(format!("{error:#}"), load),
         None => stats.end_early("interrupted".to_owned(), load),
     }
+    if let Some(release) = &load.release
+        && let Err(error) = release.abort(&target.group.parse()?)
+    {
+        stats.fail(format!("{error:#}"), 0);
+    }
     if !load.keep
         && let Err(error) = target.remove().await
     {
@@ -61,7 +66,7 @@ impl RunContext<'_> {
         match self.load.mode {
             Mode::Send => self.send(producers).await,
             Mode::SendAndConsume => {
-                self.target.subscribe().await?;
+                let _members = self.target.subscribe(self.load).await?;
                 let consumers = Consumers::connect(self, Reading::Following).await?;
                 let sent_and_delivered = async {
                     self.send(producers).await?;
@@ -77,7 +82,7 @@ impl RunContext<'_> {
             }
             Mode::CatchUp { passes } => {
                 // A lane is served only what is sent after it has subscribed.
-                self.target.subscribe().await?;
+                let _members = self.target.subscribe(self.load).await?;
                 self.send(producers).await?;
                 self.target.until_readable(self.stats.stored()).await?;
                 let consumers = Consumers::connect(self, Reading::CatchingUp { passes }).await?;

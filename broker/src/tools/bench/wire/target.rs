@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use graymq_remoting::client::Client;
 use graymq_remoting::messages::{
-    ClusterInfo, CreateTopicRequest, DeleteRouteRequest, MASTER_ID, OffsetReply, PullRequest,
-    QueueRequest, TopicRequest, perm,
+    ClusterInfo, ConsumerData, CreateTopicRequest, DeleteRouteRequest, Heartbeat, MASTER_ID,
+    OffsetReply, PullRequest, QueueRequest, Subscription, TopicRequest, perm,
 };
 use graymq_remoting::{Request, RequestCode, ResponseCode};
 
@@ -68,7 +68,7 @@ impl Target {
             name_server,
             broker_name,
             broker_address,
-            lanes: if load.marked_percent > 0 {
+            lanes: if load.marked_percent > 0 || load.release.is_some() {
                 &[PullLane::Normal, PullLane::Gray]
             } else {
                 &[PullLane::Normal]
@@ -113,8 +113,41 @@ impl Target {
         Ok(())
     }
 
-    /// Pulls once in each lane, which makes the group and the gray lane's claims.
-    pub async fn subscribe(&self) -> Result<()> {
+    /// A release serves only connections that have sent this.
+    pub fn heartbeat(&self, lane: PullLane) -> Heartbeat {
+        let subscription = |topic: &String| Subscription {
+            topic: topic.clone(),
+            sub_string: "*".into(),
+            ..Subscription::default()
+        };
+        let consumer = ConsumerData {
+            group_name: self.group.clone(),
+            subscriptions: self.topics.iter().map(subscription).collect(),
+            ..ConsumerData::default()
+        };
+        let client_id = format!("bench@{:08x}", fastrand::u32(..));
+        let gray_flag = lane.flag().map(Into::into);
+        Heartbeat { client_id, gray_flag, consumers: vec![consumer], ..Heartbeat::default() }
+    }
+
+    /// Makes the group and the gray lane's claims. The result keeps the members of a release.
+    pub async fn subscribe(&self, load: &Load) -> Result<Vec<Client>> {
+        let Some(release) = &load.release else {
+            return self.pull_in_each_lane().await.map(|()| Vec::new());
+        };
+        let stable = self.join(PullLane::Normal).await?;
+        release.start(&self.group.parse()?)?;
+        Ok(vec![stable, self.join(PullLane::Gray).await?])
+    }
+
+    async fn join(&self, lane: PullLane) -> Result<Client> {
+        let member = connect(&self.broker_address).await?;
+        let heartbeat = Request::new(RequestCode::HEART_BEAT).json(self.heartbeat(lane));
+        member.call(heartbeat).await?.success()?;
+        Ok(member)
+    }
+
+    async fn pull_in_each_lane(&self) -> Result<()> {
         let broker = connect(&self.broker_address).await?;
         for topic in &self.topics {
             for lane in self.lanes {
@@ -155,7 +188,9 @@ impl Target {
         let remove = async {
             let broker = connect(&self.broker_address).await?;
             let name_server = connect(&self.name_server).await?;
-            for topic in &self.topics {
+            // The heartbeats of a release make a retry topic.
+            let retries = (self.lanes.len() > 1).then(|| format!("%RETRY%{}", self.group));
+            for topic in self.topics.iter().chain(&retries) {
                 let request = Request::new(RequestCode::DELETE_TOPIC_IN_BROKER);
                 broker.call(request.fields(TopicRequest { topic })).await?.success()?;
                 let request = Request::of(DeleteRouteRequest { topic, cluster_name: None });

@@ -1,6 +1,6 @@
 //! `graymq release`: the commands that give a canary real traffic.
 
-mod calls;
+pub(super) mod calls;
 mod describe;
 mod limit_flags;
 mod run;
