@@ -27,6 +27,9 @@ pub(crate) enum Error {
     /// An operation that does not apply to things as they are.
     #[error("{0}")]
     Inapplicable(String),
+    /// A gateway's upstream broker or name server has not answered, or has refused.
+    #[error("{0}")]
+    Upstream(String),
     #[error(
         "topic {0} does not exist; create it with `graymq topic create {0}` or start with `--topic {0}`"
     )]

@@ -44,6 +44,7 @@ mod storage;
 mod sys;
 #[cfg(feature = "cli")]
 mod tools;
+mod upstream;
 
 #[cfg(feature = "cli")]
 pub use tools::cli::main;

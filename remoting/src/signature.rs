@@ -16,7 +16,8 @@ use crate::{Command, Language, Request};
 
 /// The field that names the signer.
 pub const ACCESS_KEY: &str = "AccessKey";
-const SIGNATURE: &str = "Signature";
+#[doc(hidden)]
+pub const SIGNATURE: &str = "Signature";
 const SECURITY_TOKEN: &str = "SecurityToken";
 const UNIQUE_KEY_QUERY: &str = "_UNIQUE_KEY_QUERY";
 
@@ -68,7 +69,9 @@ impl Credentials {
         self.keyed.clone().chain_update(text).verify_slice(signature).is_ok()
     }
 
-    pub(crate) fn sign<F: ToFields>(
+    /// Adds the access key and the signature to `request`.
+    #[doc(hidden)]
+    pub fn sign<F: ToFields>(
         &self,
         request: Request<F, impl Body>,
     ) -> Result<Request<impl ToFields, Vec<u8>>, EncodeError> {

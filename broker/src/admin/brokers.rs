@@ -72,6 +72,9 @@ impl ClusterTask for ListBrokers {
             states.insert(broker.name.clone(), BrokerState::Foreign);
             addresses.insert(broker.name, broker.addresses.into_values().next());
         }
+        for slot in cluster.upstream.iter().flat_map(|upstream| upstream.slots()) {
+            addresses.insert(slot.name.clone(), Some(slot.server().1));
+        }
         for name in cluster.name_server.known_brokers.names() {
             states.insert(name, BrokerState::Unreachable);
         }

@@ -7,15 +7,47 @@ use serde::Serialize;
 
 use super::cluster::policy_commands;
 use super::cluster::{AdminCommand, release_mismatch};
+use super::upstream::{self, UpstreamTask};
 use super::{
-    Result, brokers, controls, groups, messages, policy, promotion, promotion_warnings, releases,
-    retries, timers, topics, traffic, wait,
+    GroupTask, Result, Task, brokers, controls, groups, messages, policy, promotion,
+    promotion_warnings, releases, retries, timers, topics, traffic, wait,
 };
 use crate::core::Broker;
 use crate::model::excerpt;
+use crate::upstream::UpstreamBroker;
 
 macro_rules! commands {
-    ($($name:literal => $command:ty,)+) => {
+    (
+        groups { $($group_name:literal => $group:ty,)+ }
+        both { $($both_name:literal => $both:ty,)+ }
+        broker { $($broker_name:literal => $broker:ty,)+ }
+    ) => {
+        $(impl Task for $group {
+            type Output = <$group as GroupTask>::Output;
+
+            async fn on_broker(self, broker: &Broker) -> Result<<Self as Task>::Output> {
+                self.on_groups(broker.into())
+            }
+        }
+
+        impl UpstreamTask for $group {
+            async fn on_upstream(self, broker: &UpstreamBroker) -> Result<<Self as Task>::Output> {
+                upstream::run_on_groups(self, broker).await
+            }
+        })+
+
+        commands!(@name $($group_name => $group,)+ $($both_name => $both,)+ $($broker_name => $broker,)+);
+
+        /// Executes the command of this name for a gateway's upstream broker.
+        pub(super) async fn execute_upstream(broker: &UpstreamBroker, name: &str, json: &[u8]) -> Vec<u8> {
+            match name {
+                $($group_name => run(json, |it: $group| it.on_upstream(broker)).await,)+
+                $($both_name => run(json, |it: $both| it.on_upstream(broker)).await,)+
+                _ => encode::<()>(&Err(upstream::refusal())),
+            }
+        }
+    };
+    (@name $($name:literal => $command:ty,)+) => {
         $(impl AdminCommand for $command {
             const NAME: &'static str = $name;
         })+
@@ -23,7 +55,7 @@ macro_rules! commands {
         /// Executes the command of this name, and returns the JSON of its result.
         pub(crate) async fn execute(broker: &Broker, name: &str, json: &[u8]) -> Vec<u8> {
             match name {
-                $($name => encode(&decode_and_run::<$command>(broker, json).await),)+
+                $($name => run(json, |it: $command| it.on_broker(broker)).await,)+
                 _ => {
                     let cause = format!("it has no command {}", excerpt(name));
                     encode::<()>(&Err(release_mismatch(cause)))
@@ -33,49 +65,61 @@ macro_rules! commands {
     };
 }
 
+// A gateway in front of Apache has the first two kinds. It refuses the last.
 commands! {
-    "Ping" => brokers::Ping,
-    "AddFault" => controls::AddFault,
-    "AdvanceClock" => controls::AdvanceClock,
-    "ClearFaults" => controls::ClearFaults,
-    "FindShortfall" => wait::FindDistance,
-    "ListFaults" => controls::ListFaults,
-    "Reset" => controls::Reset,
-    "ShowControls" => controls::ShowControls,
-    "SteerOutage" => controls::SteerOutage,
-    "DeliverRetries" => retries::DeliverRetries,
-    "Diagnose" => groups::Diagnose,
-    "DiagnoseGroup" => groups::DiagnoseGroup,
-    "Explain" => groups::Explain,
-    "ListGroups" => groups::ListGroups,
-    "ShowGroup" => groups::ShowGroup,
-    "PeekPart" => messages::PeekPart,
-    "Publish" => messages::Publish,
-    "AdoptPolicy" => policy_commands::AdoptPolicy,
-    "CheckMarkable" => policy::CheckMarkable,
-    "FindLaterPolicy" => policy_commands::FindLaterPolicy,
-    "ProposePolicy" => policy_commands::ProposePolicy,
-    "AbandonTopic" => promotion::AbandonTopic,
-    "CountUndrained" => promotion::CountUndrained,
-    "FindDeparted" => promotion::FindDeparted,
-    "FinishPromotion" => promotion::FinishPromotion,
-    "PlanPromotion" => promotion::PlanPromotion,
-    "PlanRollback" => promotion::PlanRollback,
-    "Rollback" => promotion::Rollback,
-    "CountFailures" => promotion_warnings::CountFailures,
-    "MeasureReleases" => releases::MeasureReleases,
-    "PlanReleaseEnd" => releases::PlanReleaseEnd,
-    "SurveyGroup" => releases::SurveyGroup,
-    "ListTimers" => timers::ListTimers,
-    "DeleteTopic" => topics::DeleteTopic,
-    "ListTopics" => topics::ListTopics,
-    "PutTopic" => topics::PutTopic,
-    "CountTraffic" => traffic::CountTraffic,
+    groups {
+        "FindShortfall" => wait::FindDistance,
+        "AdoptPolicy" => policy_commands::AdoptPolicy,
+        "FindLaterPolicy" => policy_commands::FindLaterPolicy,
+        "ProposePolicy" => policy_commands::ProposePolicy,
+        "AbandonTopic" => promotion::AbandonTopic,
+        "CountUndrained" => promotion::CountUndrained,
+        "FindDeparted" => promotion::FindDeparted,
+        "FinishPromotion" => promotion::FinishPromotion,
+        "PlanPromotion" => promotion::PlanPromotion,
+        "PlanRollback" => promotion::PlanRollback,
+        "Rollback" => promotion::Rollback,
+        "CountFailures" => promotion_warnings::CountFailures,
+        "MeasureReleases" => releases::MeasureReleases,
+        "PlanReleaseEnd" => releases::PlanReleaseEnd,
+        "SurveyGroup" => releases::SurveyGroup,
+    }
+    both {
+        "Ping" => brokers::Ping,
+        "Diagnose" => groups::Diagnose,
+        "DiagnoseGroup" => groups::DiagnoseGroup,
+        "Explain" => groups::Explain,
+        "ListGroups" => groups::ListGroups,
+        "ShowGroup" => groups::ShowGroup,
+        "CheckMarkable" => policy::CheckMarkable,
+        "ListTopics" => topics::ListTopics,
+        "CountTraffic" => traffic::CountTraffic,
+    }
+    broker {
+        "AddFault" => controls::AddFault,
+        "AdvanceClock" => controls::AdvanceClock,
+        "ClearFaults" => controls::ClearFaults,
+        "ListFaults" => controls::ListFaults,
+        "Reset" => controls::Reset,
+        "ShowControls" => controls::ShowControls,
+        "SteerOutage" => controls::SteerOutage,
+        "DeliverRetries" => retries::DeliverRetries,
+        "PeekPart" => messages::PeekPart,
+        "Publish" => messages::Publish,
+        "ListTimers" => timers::ListTimers,
+        "DeleteTopic" => topics::DeleteTopic,
+        "PutTopic" => topics::PutTopic,
+    }
 }
 
-async fn decode_and_run<C: AdminCommand>(broker: &Broker, json: &[u8]) -> Result<C::Output> {
-    let command: C = serde_json::from_slice(json).map_err(release_mismatch)?;
-    command.on_broker(broker).await
+async fn run<C: AdminCommand, F>(json: &[u8], run: impl FnOnce(C) -> F) -> Vec<u8>
+where
+    F: Future<Output = Result<C::Output>>,
+{
+    match serde_json::from_slice(json) {
+        Ok(command) => encode(&run(command).await),
+        Err(cause) => encode::<()>(&Err(release_mismatch(cause))),
+    }
 }
 
 fn encode<T: Serialize>(result: &Result<T>) -> Vec<u8> {

@@ -42,6 +42,9 @@ pub(super) fn require_enabled(enabled: bool) -> Result<()> {
 /// Fails unless every broker is there and would obey. A control that had worked on only some of
 /// them could not be repeated: it would add a fault twice, or move a clock twice.
 pub(super) async fn require_enabled_everywhere(cluster: &Cluster) -> Result<()> {
+    if cluster.upstream.is_some() {
+        return Err(super::upstream::refusal());
+    }
     require_enabled(ShowControls.on_cluster(cluster).await?.enabled)
 }
 
@@ -100,6 +103,9 @@ impl Task for ShowControls {
 
 impl ClusterTask for ShowControls {
     async fn on_cluster(self, cluster: &Cluster) -> Result<Controls> {
+        if cluster.upstream.is_some() {
+            return Ok(Controls { enabled: false, has_data_folder: true });
+        }
         let brokers = cluster.ask_all(&Ping).await.require_all()?.len();
         // A broker of release 0.1.0 lacks this command. It has its controls on, and may have data.
         let answers = cluster.ask_all(&self).await.found;

@@ -79,6 +79,7 @@ impl From<BrokerError> for Error {
             | E::NotSaved(_)
             | E::Injected(_)
             | E::Group(GroupError::CannotSave) => Kind::Unavailable,
+            E::Upstream(_) => Kind::Unavailable,
             E::Inapplicable(_) | E::Limit { .. } | E::Group(_) | E::Policy(_) => Kind::Conflict,
         };
         Error::new(kind, error)

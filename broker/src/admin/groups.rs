@@ -13,7 +13,7 @@ use crate::core::Broker;
 use crate::gateway::{Gateway, Problem};
 use crate::group::{Finding, Group, GroupStatus, Lag};
 use crate::groups::GroupHandle;
-use crate::model::{GroupName, LogPosition, Timestamp};
+use crate::model::GroupName;
 use crate::sys::blocking;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
-    fn of_broker(findings: Vec<Finding>) -> Findings {
+    pub(super) fn of_broker(findings: Vec<Finding>) -> Findings {
         Findings { findings, gateway: Vec::new() }
     }
 }
@@ -80,18 +80,12 @@ fn diagnose_among(broker: &Broker, is_chosen: impl Fn(&GroupName) -> bool) -> Ve
 }
 
 /// Each lane's lag on each topic, and how long its oldest message has been stored.
-pub(crate) fn lags(broker: &Broker, handle: &GroupHandle) -> Vec<(Lag, Duration)> {
+pub(crate) fn lags(groups: &crate::groups::Groups, handle: &GroupHandle) -> Vec<(Lag, Duration)> {
     let with_age = |lag: Lag| {
-        let age = lag.oldest.map(|position| age_of(broker, position));
+        let age = lag.oldest.map(|position| groups.age_of(position));
         (lag, age.unwrap_or_default())
     };
-    broker.groups.inspect(handle, Group::lags).into_iter().map(with_age).collect()
-}
-
-/// How long ago the message at `position` was stored. It is zero if the message is gone.
-pub(super) fn age_of(broker: &Broker, position: LogPosition) -> Duration {
-    let stored = broker.messages.read_at(position).map(|record| Timestamp(record.store_time()));
-    stored.map(|stored| broker.clock.wall().since(stored)).unwrap_or_default()
+    groups.inspect(handle, Group::lags).into_iter().map(with_age).collect()
 }
 
 #[derive(Serialize, Deserialize)]

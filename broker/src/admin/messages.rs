@@ -99,7 +99,7 @@ impl ClusterTask for Publish {
     /// is the first broker's, so that messages aimed at it stay in order.
     async fn on_cluster(self, cluster: &Cluster) -> Result<Published> {
         let mut brokers = cluster.connected();
-        let has_topic = |broker: &String| cluster.name_server.routes.has(broker, &self.topic);
+        let has_topic = |broker: &String| cluster.has_queues(broker, &self.topic);
         if brokers.iter().any(has_topic) {
             brokers.retain(has_topic);
         }

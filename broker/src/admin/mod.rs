@@ -35,10 +35,12 @@ mod task;
 pub(crate) mod timers;
 pub(crate) mod topics;
 pub(crate) mod traffic;
+mod upstream;
 pub(crate) mod wait;
 
 pub(crate) use self::cluster::{BrokerChannel, Cluster, ClusterHealth};
 pub(crate) use self::commands::execute;
 pub(crate) use self::error::{Error, Kind, Result};
 pub(crate) use self::target::{AdminTarget, ClusterTask};
-pub(crate) use self::task::{Partial, Task};
+pub(crate) use self::task::{GroupHost, GroupTask, Partial, Task};
+pub(crate) use self::upstream::UpstreamChannel;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cluster, ClusterTask, Result, Task};
+use super::{Cluster, ClusterTask, Error, Kind, Result, Task};
 use crate::core::Broker;
 use crate::gateway::Gateway;
 use crate::gray::{ClientPattern, Flag, Policy, PolicyError, TopicRule};
@@ -95,19 +95,27 @@ impl ClusterTask for ChangePolicy {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct CheckMarkable(TopicName);
+pub(super) struct CheckMarkable(pub TopicName);
+
+impl CheckMarkable {
+    pub fn refusal(&self) -> Error {
+        let cause = format_args!(
+            "a rule cannot mark the messages of {}, which is the broker's own",
+            self.0
+        );
+        Error::new(Kind::Invalid, cause)
+    }
+}
 
 impl Task for CheckMarkable {
     type Output = ();
 
     async fn on_broker(self, broker: &Broker) -> Result<()> {
-        let CheckMarkable(topic) = self;
+        let CheckMarkable(topic) = &self;
         if topic.is_retry()
             || broker.topics.get(topic.as_str()).is_some_and(|topic| !topic.takes_marks())
         {
-            let cause =
-                format!("a rule cannot mark the messages of {topic}, which is the broker's own");
-            return Err(crate::error::Error::Invalid(cause).into());
+            return Err(self.refusal());
         }
         Ok(())
     }

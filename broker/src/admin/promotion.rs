@@ -1,6 +1,7 @@
 //! The two ends of a plain lane. In a cluster, neither begins unless every broker answers.
 
 use std::collections::BTreeSet;
+use std::slice;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,10 @@ use tokio::time::Instant;
 
 use super::error::BrokerResult;
 use super::groups::ShowGroup;
-use super::{Cluster, ClusterTask, Error, Kind, Result, Task, merge, promotion_warnings};
+use super::{
+    Cluster, ClusterTask, Error, GroupHost, GroupTask, Kind, Result, Task, merge,
+    promotion_warnings,
+};
 use crate::core::Broker;
 use crate::error::Error as BrokerError;
 use crate::gateway::Gateway;
@@ -77,12 +81,12 @@ pub(crate) async fn promote(
     group: &GroupName,
     options: &PromoteOptions,
 ) -> BrokerResult<PromotionReport> {
-    let asked = plan_promotion(broker, group, options)?;
+    let host = GroupHost::from(broker);
+    let asked = plan_promotion(host, group, options)?;
     broker.policy.check_is_own()?;
-    let undrained =
-        options.drain(group, || async { count_undrained(broker, group, &asked) }).await?;
+    let undrained = options.drain(group, || async { count_undrained(host, group, &asked) }).await?;
     // Members may have come and gone during the wait.
-    let promotion = plan_promotion(broker, group, options)?;
+    let promotion = plan_promotion(host, group, options)?;
     let departed = broker.policy.departed_clients(promotion.clients.len());
     broker.policy.change(|policy| {
         policy.expire_promotions(&departed);
@@ -90,7 +94,7 @@ pub(crate) async fn promote(
     })?;
     let topics = promotion.topics().cloned().collect();
     Ok(PromotionReport {
-        lane_ended: finish_promotion(broker, group, &promotion)?,
+        lane_ended: finish_promotion(host, group, &promotion)?,
         warnings: promotion_warnings::find(broker, group, &options.lane, &topics).await,
         promoted: promotion.clients,
         differences: promotion.differences,
@@ -160,11 +164,15 @@ pub(super) struct PlanPromotion {
     options: PromoteOptions,
 }
 
-impl Task for PlanPromotion {
+impl GroupTask for PlanPromotion {
     type Output = Promotion;
 
-    async fn on_broker(self, broker: &Broker) -> Result<Promotion> {
-        plan_promotion(broker, &self.group, &self.options).map_err(|error| match error {
+    fn groups_read(&self) -> &[GroupName] {
+        slice::from_ref(&self.group)
+    }
+
+    fn on_groups(self, host: GroupHost<'_>) -> Result<Promotion> {
+        plan_promotion(host, &self.group, &self.options).map_err(|error| match error {
             // It may read from other brokers only.
             BrokerError::Group(GroupError::NotAMember { .. }) => Error::new(Kind::NotFound, error),
             error => error.into(),
@@ -178,11 +186,11 @@ pub(super) struct FindDeparted {
     new_flags: usize,
 }
 
-impl Task for FindDeparted {
+impl GroupTask for FindDeparted {
     type Output = BTreeSet<PromotedClient>;
 
-    async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
-        Ok(broker.policy.departed_clients(self.new_flags))
+    fn on_groups(self, host: GroupHost<'_>) -> Result<Self::Output> {
+        Ok(host.policy.departed_clients(self.new_flags))
     }
 }
 
@@ -202,11 +210,15 @@ pub(super) struct CountUndrained {
     promotion: Promotion,
 }
 
-impl Task for CountUndrained {
+impl GroupTask for CountUndrained {
     type Output = u64;
 
-    async fn on_broker(self, broker: &Broker) -> Result<u64> {
-        Ok(count_undrained(broker, &self.group, &self.promotion)?)
+    fn groups_read(&self) -> &[GroupName] {
+        slice::from_ref(&self.group)
+    }
+
+    fn on_groups(self, host: GroupHost<'_>) -> Result<u64> {
+        Ok(count_undrained(host, &self.group, &self.promotion)?)
     }
 }
 
@@ -216,11 +228,11 @@ pub(super) struct FinishPromotion {
     promotion: Promotion,
 }
 
-impl Task for FinishPromotion {
+impl GroupTask for FinishPromotion {
     type Output = bool;
 
-    async fn on_broker(self, broker: &Broker) -> Result<bool> {
-        Ok(finish_promotion(broker, &self.group, &self.promotion)?)
+    fn on_groups(self, host: GroupHost<'_>) -> Result<bool> {
+        Ok(finish_promotion(host, &self.group, &self.promotion)?)
     }
 }
 
@@ -231,12 +243,16 @@ pub(crate) struct PlanRollback {
     pub lane: Lane,
 }
 
-impl Task for PlanRollback {
+impl GroupTask for PlanRollback {
     type Output = RollbackReport;
 
-    async fn on_broker(self, broker: &Broker) -> Result<RollbackReport> {
-        let handle = broker.groups.require(self.group.as_str())?;
-        let plan = broker.groups.inspect(&handle, |group, cx| group.plan_rollback(&self.lane, cx));
+    fn groups_read(&self) -> &[GroupName] {
+        slice::from_ref(&self.group)
+    }
+
+    fn on_groups(self, host: GroupHost<'_>) -> Result<RollbackReport> {
+        let handle = host.groups.require(self.group.as_str())?;
+        let plan = host.groups.inspect(&handle, |group, cx| group.plan_rollback(&self.lane, cx));
         Ok(plan.map_err(BrokerError::from)?)
     }
 }
@@ -255,13 +271,13 @@ impl ClusterTask for PlanRollback {
 
 /// Ends a lane's claims now. Its unconsumed messages reach normal shortly after.
 pub(crate) fn rollback(
-    broker: &Broker,
+    host: GroupHost<'_>,
     group: &GroupName,
     lane: &Lane,
 ) -> BrokerResult<RollbackReport> {
-    let handle = broker.groups.require(group.as_str())?;
-    let report = broker.groups.inspect(&handle, |group, cx| group.plan_rollback(lane, cx))?;
-    broker.groups.update_and_save(&handle, |group, cx| {
+    let handle = host.groups.require(group.as_str())?;
+    let report = host.groups.inspect(&handle, |group, cx| group.plan_rollback(lane, cx))?;
+    host.groups.update_and_save(&handle, |group, cx| {
         Ok(group.rollback(lane, report.handed_over, cx)?)
     })?;
     Ok(report)
@@ -273,11 +289,15 @@ pub(crate) struct Rollback {
     pub lane: Lane,
 }
 
-impl Task for Rollback {
+impl GroupTask for Rollback {
     type Output = RollbackReport;
 
-    async fn on_broker(self, broker: &Broker) -> Result<RollbackReport> {
-        Ok(rollback(broker, &self.group, &self.lane)?)
+    fn groups_read(&self) -> &[GroupName] {
+        slice::from_ref(&self.group)
+    }
+
+    fn on_groups(self, host: GroupHost<'_>) -> Result<RollbackReport> {
+        Ok(rollback(host, &self.group, &self.lane)?)
     }
 }
 
@@ -315,18 +335,24 @@ pub(crate) struct Abandoned {
     pub skipped: u64,
 }
 
-impl Task for AbandonTopic {
+impl GroupTask for AbandonTopic {
     type Output = Abandoned;
 
-    async fn on_broker(self, broker: &Broker) -> Result<Abandoned> {
+    fn groups_read(&self) -> &[GroupName] {
+        slice::from_ref(&self.group)
+    }
+
+    fn on_groups(self, host: GroupHost<'_>) -> Result<Abandoned> {
         let AbandonTopic { group, topic } = &self;
-        broker.topics.require(topic.as_str())?;
-        let handle = broker.groups.require(group.as_str())?;
-        let skipped = broker
+        if host.groups.with_context(|cx| cx.log.queue_count(topic)) == 0 {
+            return Err(BrokerError::NoSuchTopic(topic.clone()).into());
+        }
+        let handle = host.groups.require(group.as_str())?;
+        let skipped = host
             .groups
             .inspect(&handle, |group, cx| group.plan_abandon(topic, cx))
             .map_err(BrokerError::from)?;
-        broker.groups.update_and_save(&handle, |group, cx| Ok(group.abandon(topic, cx)?))?;
+        host.groups.update_and_save(&handle, |group, cx| Ok(group.abandon(topic, cx)?))?;
         Ok(Abandoned { skipped })
     }
 }
@@ -348,28 +374,32 @@ impl ClusterTask for AbandonTopic {
 }
 
 fn plan_promotion(
-    broker: &Broker,
+    host: GroupHost<'_>,
     group: &GroupName,
     options: &PromoteOptions,
 ) -> BrokerResult<Promotion> {
     let PromoteOptions { lane, client, force, .. } = options;
-    let handle = broker.groups.require(group.as_str())?;
-    Ok(broker
+    let handle = host.groups.require(group.as_str())?;
+    Ok(host
         .groups
         .inspect(&handle, |group, cx| group.plan_promotion(lane, client.as_ref(), *force, cx))?)
 }
 
-fn count_undrained(broker: &Broker, group: &GroupName, promotion: &Promotion) -> BrokerResult<u64> {
-    let handle = broker.groups.require(group.as_str())?;
-    Ok(broker.groups.inspect(&handle, |group, cx| group.left_to_drain(promotion, cx)))
+fn count_undrained(
+    host: GroupHost<'_>,
+    group: &GroupName,
+    promotion: &Promotion,
+) -> BrokerResult<u64> {
+    let handle = host.groups.require(group.as_str())?;
+    Ok(host.groups.inspect(&handle, |group, cx| group.left_to_drain(promotion, cx)))
 }
 
 /// Ends the lane if the policy has moved its last member out. Tells whether it did.
 fn finish_promotion(
-    broker: &Broker,
+    host: GroupHost<'_>,
     group: &GroupName,
     promotion: &Promotion,
 ) -> BrokerResult<bool> {
-    let handle = broker.groups.require(group.as_str())?;
-    broker.groups.update_and_save(&handle, |group, cx| Ok(group.finish_promotion(promotion, cx)))
+    let handle = host.groups.require(group.as_str())?;
+    host.groups.update_and_save(&handle, |group, cx| Ok(group.finish_promotion(promotion, cx)))
 }

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::site::Site;
-use super::{Result, Task};
-use crate::core::Broker;
+use super::{GroupHost, GroupTask, Result};
 use crate::group::VerdictLimits;
 use crate::model::{GroupName, Lane, TopicName};
 
@@ -23,11 +22,11 @@ pub(super) struct Failures {
     failed: u64,
 }
 
-impl Task for CountFailures {
+impl GroupTask for CountFailures {
     type Output = Failures;
 
-    async fn on_broker(self, broker: &Broker) -> Result<Failures> {
-        let handle = broker.groups.require(self.group.as_str())?;
+    fn on_groups(self, host: GroupHost<'_>) -> Result<Failures> {
+        let handle = host.groups.require(self.group.as_str())?;
         let outcomes = handle.peek(|group| group.outcomes()).into_iter();
         let failed = outcomes.filter(|(lane, _)| *lane == self.lane).map(|(_, it)| it.failed).sum();
         let totals = super::traffic::delivered_to(&handle);

@@ -67,7 +67,7 @@ pub(crate) fn count(broker: &Broker) -> Traffic {
     traffic
 }
 
-pub(super) fn delivered_to(handle: &GroupHandle) -> impl Iterator<Item = Total> {
+pub(crate) fn delivered_to(handle: &GroupHandle) -> impl Iterator<Item = Total> {
     let meters = handle.delivered.entries().into_iter();
     meters.flat_map(|(topic, meter)| {
         Vec::from_iter(totals(Some(&handle.name), topic.as_ref(), &meter))

@@ -1,13 +1,14 @@
 //! Waiting for a group to reach a state, so that a test need not sleep.
 
 use std::ops::ControlFlow;
+use std::slice;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::groups::ShowGroup;
 use super::polling::poll;
-use super::{Cluster, ClusterTask, Result, Task};
+use super::{Cluster, ClusterTask, GroupHost, GroupTask, Result, Task};
 use crate::core::Broker;
 use crate::gateway::Gateway;
 use crate::group::Goal;
@@ -43,11 +44,14 @@ impl Awaited {
 }
 
 /// What still keeps a group from its goal on this broker.
-fn distance_from_goal(broker: &Broker, Awaited { group, lane, goal }: &Awaited) -> Option<String> {
-    match broker.groups.get(group.as_str()) {
-        Some(handle) => broker
-            .groups
-            .inspect(&handle, |group, cx| group.distance_from(*goal, lane.as_ref(), cx)),
+fn distance_from_goal(
+    host: GroupHost<'_>,
+    Awaited { group, lane, goal }: &Awaited,
+) -> Option<String> {
+    match host.groups.get(group.as_str()) {
+        Some(handle) => {
+            host.groups.inspect(&handle, |group, cx| group.distance_from(*goal, lane.as_ref(), cx))
+        }
         None if *goal == Goal::Members(0) => None,
         None => Some("no client has named that group".to_owned()),
     }
@@ -63,7 +67,9 @@ impl Task for Wait {
 
     async fn on_broker(self, broker: &Broker) -> Result<()> {
         self.awaited
-            .poll(self.timeout, "group", || async { Ok(distance_from_goal(broker, &self.awaited)) })
+            .poll(self.timeout, "group", || async {
+                Ok(distance_from_goal(broker.into(), &self.awaited))
+            })
             .await
     }
 }
@@ -98,9 +104,9 @@ async fn cluster_distance(cluster: &Cluster, awaited: &Awaited) -> Result<Option
         let topics: Vec<_> = (lanes.flat_map(|status| status.topics).map(|status| status.topic))
             .filter(|topic| awaited.goal == Goal::Drained || !topic.is_retry())
             .collect();
-        let routes = &cluster.name_server.routes;
         if !topics.is_empty() {
-            distances.retain(|(broker, _)| topics.iter().any(|topic| routes.has(broker, topic)));
+            distances
+                .retain(|(broker, _)| topics.iter().any(|topic| cluster.has_queues(broker, topic)));
         }
     }
     Ok(distances
@@ -111,10 +117,14 @@ async fn cluster_distance(cluster: &Cluster, awaited: &Awaited) -> Result<Option
 #[derive(Serialize, Deserialize)]
 pub(super) struct FindDistance(Awaited);
 
-impl Task for FindDistance {
+impl GroupTask for FindDistance {
     type Output = Option<String>;
 
-    async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
-        Ok(distance_from_goal(broker, &self.0))
+    fn groups_read(&self) -> &[GroupName] {
+        slice::from_ref(&self.0.group)
+    }
+
+    fn on_groups(self, host: GroupHost<'_>) -> Result<Self::Output> {
+        Ok(distance_from_goal(host, &self.0))
     }
 }

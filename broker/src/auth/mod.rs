@@ -2,6 +2,7 @@
 
 pub(crate) mod acl;
 mod authenticator;
+pub(crate) mod connect;
 pub(crate) mod tls;
 
 pub(crate) use authenticator::Authenticator;

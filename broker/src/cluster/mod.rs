@@ -4,12 +4,10 @@
 //! sends its admin commands back over the same connection.
 
 mod command_channel;
-mod connect;
 mod long_answers;
 mod namesrv_client;
 
 pub(crate) use command_channel::{
     CommandHandler, CommandSender, GRPC_FIELD, GUARDED_FIELD, LANES_FIELD,
 };
-pub(crate) use connect::{Connected, connect};
 pub(crate) use namesrv_client::{ClientSecurity, NamesrvClient, find_grpc_brokers};

@@ -185,6 +185,8 @@ settings! {
     "grayProperty", AtStart, List(Name, ",") => gray_property: Vec<String> = vec!["grayFlag".into()];
     /// The entry of the W3C `baggage` property that carries a mark. Unset, baggage is left alone.
     "grayBaggageKey", AtStart, Optional(HttpToken) => gray_baggage_key: Option<String> = None;
+    /// How far apart a gateway's ports for two brokers are.
+    "gatewayPortStep", AtStart, Integer(1..=10_000) => gateway_port_step: u32 = 100;
     /// How many gray queues a new topic has.
     "grayQueueSize", AnyTime, Integer(0..=MAX_QUEUES - 1) => gray_queue_size: u32 = 0;
     /// Who decides what goes into a new topic's gray queues.

@@ -11,7 +11,9 @@ use super::topics::{TopicConfig, TopicTable, Topics};
 use crate::error::Error;
 use crate::group::{Content, Entries, EntryLabel, Lease, Log};
 use crate::groups::MessageLog;
-use crate::model::{GroupName, Lane, LogPosition, QueueKey, QueueOffset, TopicName, property};
+use crate::model::{
+    GroupName, Lane, LogPosition, QueueKey, QueueOffset, Timestamp, TopicName, property,
+};
 
 pub(super) struct LocalLog {
     pub topics: Arc<Topics>,
@@ -21,6 +23,10 @@ pub(super) struct LocalLog {
 impl MessageLog for LocalLog {
     fn view(&self) -> Box<dyn Log + '_> {
         Box::new(View { topics: self.topics.snapshot(), messages: &self.messages })
+    }
+
+    fn store_time(&self, position: LogPosition) -> Option<Timestamp> {
+        Some(Timestamp(self.messages.read_at(position).ok()?.store_time()))
     }
 
     fn end(&self) -> LogPosition {

@@ -38,6 +38,7 @@ pub(crate) use messages::{
     destination_of, entries, entry_at, offset_id, search_entries,
 };
 pub(crate) use pending::PendingKind;
+pub(crate) use retries::FIRST_RETRY_LEVEL;
 pub(crate) use retries::{NextAttempt, SendBack};
 pub(crate) use sends::{Payload, SendRequest, SendResult, Sender, TopicTemplate};
 pub(crate) use topics::{Topic, TopicConfig, Topics};

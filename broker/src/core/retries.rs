@@ -16,7 +16,7 @@ use crate::model::{LogPosition, QueueId, QueueKey, property};
 use crate::route::Permission;
 
 /// The delay level of a first retry, unless the consumer names one.
-const FIRST_RETRY_LEVEL: u32 = 3;
+pub(crate) const FIRST_RETRY_LEVEL: u32 = 3;
 
 /// What a consumer wants done with a message that it could not consume.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,7 +10,8 @@ use tokio_rustls::TlsConnector;
 
 use super::Accepted;
 use super::once::LoggedOnce;
-use crate::cluster::{connect, find_grpc_brokers};
+use crate::auth::connect::connect;
+use crate::cluster::find_grpc_brokers;
 use crate::model::Lane;
 use crate::route::Endpoint;
 

@@ -36,6 +36,7 @@ use super::report::{self, DeliveryReport, Finding, Goal, GroupStatus, Lag};
 use super::routing::Routing;
 use super::stored::{StoredChange, StoredGroup};
 use super::unread_retries::{self, UnreadRetries};
+use super::upstream::{LookAhead, Relay, UpstreamState, look_ahead};
 use super::view::View;
 use crate::gray::Filters;
 use crate::model::{
@@ -60,6 +61,7 @@ pub(crate) struct Group {
     callers: Callers,
     routing: Routing,
     watch: Watch,
+    upstream: UpstreamState,
     effects: Effects,
     /// A change that follows a change in the log cannot be undone, because the log stays changed.
     final_change: FinalChange,
@@ -89,6 +91,7 @@ impl Group {
                 offsets: Offsets::new(stored.queues),
             },
             watch: Watch::default(),
+            upstream: UpstreamState::default(),
             effects: Effects::default(),
             final_change: FinalChange::Saved,
             clustering_seen: now.movable,
@@ -194,8 +197,14 @@ impl Group {
     }
 
     fn view<'a>(&'a self, cx: &'a Context<'a>) -> View<'a> {
-        let Group { members, locks, callers, routing, .. } = self;
-        View { members, locks, callers, routing, cx }
+        let Group { members, locks, callers, routing, upstream, .. } = self;
+        View { members, locks, callers, routing, direct_consumers: &upstream.direct_consumers, cx }
+    }
+
+    /// The calls that only a gateway makes. They replace `pull`, `offset`, `commit` and `reset`.
+    pub fn relay<'a>(&'a mut self, cx: &'a Context<'a>) -> Relay<'a> {
+        let Group { members, locks, callers, routing, watch, upstream, effects, .. } = self;
+        Relay::new(members, locks, callers, routing, watch, upstream, effects, cx)
     }
 
     fn joining<'a>(&'a mut self, cx: &'a Context<'a>) -> Joining<'a> {
@@ -234,6 +243,7 @@ impl Group {
     pub fn disconnect(&mut self, session: SessionId, client: Option<&ClientId>, cx: &Context<'_>) {
         self.joining(cx).remove(session);
         self.callers.disconnect(session, client, &self.members);
+        self.upstream.disconnect(session);
         leases::release_held_by(
             &mut self.routing,
             session,
@@ -555,10 +565,16 @@ impl Group {
 
     /// Finds the next messages to copy. If none is left, it closes the range.
     pub fn merge_step(&mut self, merge: &Merge, cx: &Context<'_>) -> MergeStep {
+        let Merge { queue, lane } = merge;
         match merge::next_step(self.view(cx), merge) {
             NextStep::Copy { messages, read_until } => MergeStep::Copy { messages, read_until },
             NextStep::Close { end } => {
-                self.routing.offsets.close(&merge.lane, &merge.queue, end);
+                self.routing.offsets.close(lane, queue, |row| row.close(lane, end));
+                MergeStep::Done
+            }
+            NextStep::LeaveUnread { end } => {
+                self.routing.offsets.close(lane, queue, |row| row.close_at_first_unread(lane, end));
+                self.upstream.readers.begin_again(queue);
                 MergeStep::Done
             }
             NextStep::Stop => MergeStep::Done,
@@ -839,6 +855,16 @@ impl Group {
     /// Each lane's failures since the broker started.
     pub fn outcomes(&self) -> Vec<(Lane, Outcomes)> {
         self.watch.totals().map(|(lane, outcomes)| (lane.clone(), outcomes)).collect()
+    }
+
+    /// Reads ahead for what a gateway cannot decide without messages. [`Relay::catch_up`] takes it.
+    pub fn look_ahead(&self, cx: &Context<'_>) -> Vec<LookAhead> {
+        look_ahead(self.view(cx))
+    }
+
+    /// Whether a gateway has work in the background for the group.
+    pub fn needs_upkeep(&self) -> bool {
+        self.has_claims() || self.routing.offsets.iter().any(|(_, row)| row.upstream.is_some())
     }
 
     /// The members, for a release command. This does not scan.

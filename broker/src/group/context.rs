@@ -33,6 +33,18 @@ pub(crate) trait Log {
         QueueOffset(0)
     }
 
+    /// Whether the queues are on another broker, for which this process is a gateway. Only reports
+    /// can then read messages, and the bounds are those that were seen last.
+    fn is_upstream(&self) -> bool {
+        false
+    }
+
+    /// Whether [`Log::entries`] has left out some entries, because an upstream broker had too many or
+    /// did not answer. A count is then too low.
+    fn was_cut_short(&self) -> bool {
+        false
+    }
+
     /// The stored entries among `offsets`.
     fn entries(&self, queue: &QueueKey, offsets: Range<QueueOffset>) -> Entries<'_>;
 

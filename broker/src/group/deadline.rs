@@ -34,7 +34,7 @@ pub(super) fn lapsed_broadcast_lanes(view: View<'_>) -> Vec<Lane> {
 
 /// When the group next needs a tick. `last_tick` is in movable time.
 pub(super) fn next(view: View<'_>, watch: &Watch, last_tick: Timestamp) -> Deadline {
-    let View { members, locks, callers, routing, cx } = view;
+    let View { members, locks, callers, routing, cx, .. } = view;
     let mut deadline = Deadline::default();
     let expiries = [
         members.next_expiry(cx.timing.member_expiry),

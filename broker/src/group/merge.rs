@@ -4,6 +4,8 @@
 //! would repeat everything in between. So the broker appends a copy of each of them, in order, and
 //! only this group's normal lane is served the copies. When no message is left, the range closes.
 //! Later messages with the lane's mark go to normal as they are.
+//!
+//! A gateway can append nothing. There, normal [goes back](super::upstream) for the messages.
 
 use graymq_commitlog::Entry;
 
@@ -36,6 +38,7 @@ pub(crate) enum MergeStep {
 pub(super) enum NextStep {
     Copy { messages: Vec<Entry>, read_until: QueueOffset },
     Close { end: QueueOffset },
+    LeaveUnread { end: QueueOffset },
     Stop,
 }
 
@@ -68,6 +71,9 @@ pub(super) fn next_step(view: View<'_>, Merge { queue, lane }: &Merge) -> NextSt
         return NextStep::Stop;
     }
     let bounds = view.cx.log.bounds(queue);
+    if view.cx.log.is_upstream() {
+        return NextStep::LeaveUnread { end: bounds.end };
+    }
     let from = range.unread_from().clamp(bounds.start, bounds.end);
     let mut read_until = bounds.end.min(QueueOffset(from.0 + STEP_ENTRIES));
 

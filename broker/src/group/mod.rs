@@ -16,6 +16,7 @@
 //! | `claims` | for each topic, the lanes that claim it |
 //! | `offsets` | for each queue, the lanes' offsets, ranges and POP leases |
 //! | `release::watch` | each lane's failures, and what a verdict on the canary needs |
+//! | `upstream` | in a gateway, how far each connection has read, and the direct consumers |
 //!
 //! A *claim* says that a lane reads a topic. It lasts longer than the lane's members. A *range* is
 //! the offsets of a queue in which the messages with a lane's mark belong to that lane. A *lease*
@@ -56,6 +57,7 @@ mod scan_cache;
 mod stored;
 mod table;
 mod unread_retries;
+mod upstream;
 mod view;
 
 pub(crate) use assignment::{AllocateStrategy, AssignmentRequest, BrokerQueue, ReadMode};
@@ -77,6 +79,7 @@ pub(crate) use offsets::Committer;
 pub(crate) use pop::{Pop, PopMode, TakenMessages};
 pub(crate) use promotion::{Promotion, RollbackReport, Skipped};
 pub(crate) use pull::{Pass, Pull, Selected, Selection};
+pub(crate) use queue_offsets::QueueOffsets;
 pub(crate) use release::{Check, Figures, PausedMember, Side, Survey, Verdict, VerdictLimits};
 pub use report::Goal;
 #[cfg(test)]
@@ -87,3 +90,4 @@ pub(crate) use report::{
 };
 pub(crate) use stored::{StoredChange, StoredGroup};
 pub(crate) use unread_retries::UnreadRetries;
+pub(crate) use upstream::{Admitted, Fetch, Idle, QueueFacts, Relay, Served, TopicFacts};

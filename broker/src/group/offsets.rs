@@ -213,7 +213,7 @@ impl Offsets {
     }
 
     /// Whether an orderly lane waits for normal on `queue`.
-    fn has_waiting_lane(&self, queue: &QueueKey) -> bool {
+    pub fn has_waiting_lane(&self, queue: &QueueKey) -> bool {
         self.progress.get(queue).is_some_and(|lanes| lanes.values().any(Progress::is_waiting))
     }
 
@@ -343,8 +343,9 @@ impl Offsets {
         row.normal = Cursor { committed: Some(read_until), ..Cursor::default() };
     }
 
-    pub fn close(&mut self, lane: &Lane, queue: &QueueKey, end: QueueOffset) {
-        self.queues.change(queue, Save::Now).close(lane, end);
+    /// Closes the lane's range with `close`.
+    pub fn close(&mut self, lane: &Lane, queue: &QueueKey, close: impl FnOnce(&mut QueueOffsets)) {
+        close(self.queues.change(queue, Save::Now));
         self.forget_progress(lane, queue);
         self.scans.forget(lane, queue);
     }

@@ -8,7 +8,7 @@ use super::members::Members;
 use super::offsets::Gate;
 use super::queue_offsets::OpenRange;
 use super::routing::Routing;
-use super::scan_cache::EmptyScan;
+use super::scan_cache::{self, EmptyScan, Search};
 use crate::model::{Lane, QueueKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +53,7 @@ pub(super) fn check(
 /// message before the last step counts, since its key may have moved to the canary.
 ///
 /// It goes on where the last search stopped, and looks at no more entries than a pull does.
-fn search(
+pub(super) fn search(
     routing: &Routing,
     members: &Members,
     lane: &Lane,
@@ -76,7 +76,9 @@ fn search(
     };
     let last_step = range.sharing.as_ref().and_then(|sharing| sharing.last_step());
     let end = uncommitted.end.min(range.normal_has_marks_until.max(last_step.unwrap_or_default()));
-    if from >= end {
+    if routing.offsets.get(queue).is_some_and(|row| row.unread_span().is_some()) {
+        return Gate::Waiting(EmptyScan { filter, offsets: from..from });
+    } else if from >= end {
         return Gate::Open;
     }
     let stop = filter.scan_end(from..end);
@@ -88,13 +90,11 @@ fn search(
             && !normal.is_some_and(|cursor| cursor.has_finished(entry.offset))
             && filter.wants(entry, cx.log)
     };
-    match cx.log.entries(queue, from..stop).find(must_come_first) {
-        Some(entry) => {
-            Gate::Waiting(EmptyScan { filter, offsets: uncommitted.start..entry.offset })
-        }
-        None if stop < end => {
-            Gate::Searching(EmptyScan { filter, offsets: uncommitted.start..stop })
-        }
-        None => Gate::Open,
+    let Search { stop, has_found } = scan_cache::search(cx.log, queue, from..stop, must_come_first);
+    let scan = EmptyScan { filter, offsets: uncommitted.start..stop };
+    match has_found {
+        true => Gate::Waiting(scan),
+        false if stop < end => Gate::Searching(scan),
+        false => Gate::Open,
     }
 }

@@ -124,7 +124,9 @@ fn check_fit_with_normal(
 
 pub(super) fn left_to_drain(view: View<'_>, promotion: &Promotion) -> u64 {
     let queues = promotion.ends.iter();
-    queues.map(|(queue, end)| view.unconsumed(&promotion.lane, queue, *end).count() as u64).sum()
+    let lags = queues.map(|(queue, end)| view.unconsumed(&promotion.lane, queue, *end).count());
+    // A count that is too low must not pass for a drained lane.
+    (lags.sum::<usize>() as u64).max(view.cx.log.was_cut_short().into())
 }
 
 pub(super) fn check_rollback(view: View<'_>, lane: &Lane) -> Result<(), GroupError> {

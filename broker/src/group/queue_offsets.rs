@@ -7,6 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::iter;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -87,13 +88,19 @@ impl OpenRange {
     }
 }
 
-/// A range whose lane has ended, and whose unconsumed messages normal has been given.
+/// A range whose lane has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct ClosedRange {
     start: QueueOffset,
     end: QueueOffset,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     sharing: Option<Arc<Sharing>>,
+}
+
+impl ClosedRange {
+    fn messages(&self, lane: &Lane) -> LaneRange {
+        LaneRange::new(lane, self.start..self.end, self.sharing.clone())
+    }
 }
 
 /// The stored row of one queue.
@@ -108,11 +115,23 @@ pub(crate) struct QueueOffsets {
     pub(super) open: BTreeMap<Lane, OpenRange>,
     /// Oldest first. Normal must skip these for as long as it can seek back into them.
     closed: Vec<(Lane, ClosedRange)>,
+    /// In a gateway, what ended lanes have left unconsumed. Normal goes back for it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unread: Vec<(Lane, ClosedRange)>,
+    /// Present while a gateway writes the upstream broker's offset, and passes no commit on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) upstream: Option<UpstreamOffset>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct UpstreamOffset {
+    /// What the upstream broker had when it was last read or written.
+    pub seen: Option<QueueOffset>,
 }
 
 impl QueueOffsets {
     pub(super) fn has_ranges(&self) -> bool {
-        !self.open.is_empty() || !self.closed.is_empty()
+        !self.open.is_empty() || !self.closed.is_empty() || !self.unread.is_empty()
     }
 
     /// Whether normal has an offset that it chose itself.
@@ -159,9 +178,7 @@ impl QueueOffsets {
         offset: QueueOffset,
     ) -> impl Iterator<Item = (&Lane, LaneRange)> {
         let closed = self.closed.iter().filter(move |(_, range)| range.end > offset);
-        let closed = closed.map(|(lane, ClosedRange { start, end, sharing })| {
-            (lane, LaneRange::new(lane, *start..*end, sharing.clone()))
-        });
+        let closed = closed.map(|(lane, range)| (lane, range.messages(lane)));
         closed.chain(self.open.iter().map(|(lane, range)| (lane, range.messages(lane))))
     }
 
@@ -182,7 +199,7 @@ impl QueueOffsets {
             self.normal.committed = Some(pin);
             self.pinned = true;
         }
-        let own_ranges = self.closed.iter().filter(|(closed, _)| closed == lane);
+        let own_ranges = self.closed.iter().chain(&self.unread).filter(|(ended, _)| ended == lane);
         let last_end = own_ranges.map(|(_, range)| range.end).max().unwrap_or_default();
         let start = normal_reached.unwrap_or(pin).max(last_end).min(queue_end);
         let cursor = Cursor::at(start);
@@ -199,6 +216,48 @@ impl QueueOffsets {
         }
     }
 
+    /// Closes the lane's range at its first unconsumed offset. The rest of it, up to `queue_end`, is
+    /// an unread range.
+    pub(super) fn close_at_first_unread(&mut self, lane: &Lane, queue_end: QueueOffset) {
+        let Some(range) = self.open.get(lane) else { return };
+        let start = range.unread_from().min(queue_end);
+        if start < queue_end {
+            let sharing = range.sharing.clone();
+            self.unread.push((lane.clone(), ClosedRange { start, end: queue_end, sharing }));
+        }
+        self.close(lane, start);
+    }
+
+    pub(super) fn unread_ranges(&self) -> impl Iterator<Item = (&Lane, LaneRange)> {
+        self.unread.iter().map(|(lane, range)| (lane, range.messages(lane)))
+    }
+
+    /// From the start of the first unread range to the end of the last.
+    pub(super) fn unread_span(&self) -> Option<Range<QueueOffset>> {
+        let ranges = || self.unread.iter().map(|(_, range)| range);
+        Some(ranges().map(|range| range.start).min()?..ranges().map(|range| range.end).max()?)
+    }
+
+    /// Records that no message of an unread range is left below `offset`.
+    pub(super) fn finish_unread_below(&mut self, offset: QueueOffset) {
+        self.unread.retain_mut(|(_, range)| {
+            range.start = range.start.max(offset);
+            range.start < range.end
+        });
+    }
+
+    /// The offset below which every lane has consumed all that is for it.
+    pub(super) fn lowest_committed(&self) -> Option<QueueOffset> {
+        let lanes = self.open.values().map(OpenRange::unread_from);
+        let unread = self.unread_span().map(|span| span.start);
+        Some(lanes.chain(unread).fold(self.normal.committed?, QueueOffset::min))
+    }
+
+    /// Whether anything but normal's offset decides [`Self::lowest_committed`], or soon will.
+    pub fn has_several_offsets(&self) -> bool {
+        !self.open.is_empty() || !self.unread.is_empty() || self.normal.reset_pending
+    }
+
     /// Moves every lane to `offset`. The closed ranges are deleted, because only normal is left to
     /// replay their messages.
     pub(super) fn reset(&mut self, offset: QueueOffset, offline: bool) {
@@ -206,6 +265,7 @@ impl QueueOffsets {
         self.pinned = false;
         self.reset_offline = offline;
         self.closed.clear();
+        self.unread.clear();
         for range in self.open.values_mut() {
             range.cursor.reset_to(offset);
         }
@@ -243,9 +303,11 @@ impl QueueOffsets {
                 Arc::make_mut(sharing).clamp_to(queue_end);
             }
         }
-        self.closed.retain_mut(|(_, range)| {
-            range.end = range.end.min(queue_end);
-            range.start < range.end
-        });
+        for ranges in [&mut self.closed, &mut self.unread] {
+            ranges.retain_mut(|(_, range)| {
+                range.end = range.end.min(queue_end);
+                range.start < range.end
+            });
+        }
     }
 }

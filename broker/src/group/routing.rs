@@ -42,6 +42,12 @@ pub(super) fn starts_at_oldest(
     oldest == cx.log.first_offset(queue) || from == ConsumeFrom::First || queue.topic.is_retry()
 }
 
+/// Where such a consumer starts.
+fn pin(queue: &QueueKey, from: ConsumeFrom, cx: &Context<'_>) -> QueueOffset {
+    let Range { start, end } = cx.log.bounds(queue);
+    if starts_at_oldest(queue, start, from, cx) { start } else { end }
+}
+
 impl Routing {
     /// What `lane` is served on `queue` from `offset` on; `None` if the lane has no range there.
     pub fn lane_filter(
@@ -194,27 +200,27 @@ impl Routing {
             && !progress::waits_for_merge(self, lane, topic)
         {
             self.header.note_lane(lane, cx.now.movable);
-            self.split(lane, topic, 0..cx.log.queue_count(topic), from, cx);
+            let count = if cx.log.is_upstream() { 0 } else { cx.log.queue_count(topic) };
+            self.split(lane, topic, 0..count, |queue| pin(queue, from, cx), cx);
             self.claims.renew(lane, topic, cx.now.movable);
         }
     }
 
-    /// Extends the lane's claim to the queues `ids`, and opens a range on each.
-    fn split(
+    /// Extends the lane's claim to the queues `ids`, and opens a range on each. `pin` tells where a
+    /// group starts that is new to a queue.
+    pub fn split(
         &mut self,
         lane: &Lane,
         topic: &TopicName,
         ids: Range<QueueId>,
-        from: ConsumeFrom,
+        pin: impl Fn(&QueueKey) -> QueueOffset,
         cx: &Context<'_>,
     ) {
         self.claims.claim_queues(lane, topic, ids.end);
         for id in ids {
             let queue = QueueKey::new(topic, id);
-            let Range { start, end } = cx.log.bounds(&queue);
-            let pin = if starts_at_oldest(&queue, start, from, cx) { start } else { end };
             let is_open = self.offsets.open_range(lane, &queue).is_some();
-            self.offsets.split(lane, &queue, pin, end);
+            self.offsets.split(lane, &queue, pin(&queue), cx.log.bounds(&queue).end);
             if self.header.open_release().is_some_and(|release| release.lane == *lane) {
                 let opened = if is_open { Opened::Earlier } else { Opened::JustNow };
                 progress::divide(self, &queue, opened, cx);
@@ -232,17 +238,18 @@ impl Routing {
         for lane in cx.policy.strict_lanes(&self.group) {
             self.claim(lane, topic, from, cx);
         }
-        let incomplete: Vec<(Lane, Range<QueueId>)> = self
-            .claims
-            .on_topic(topic)
-            .filter_map(|(lane, claim)| {
-                let added = claim.queues..cx.log.queue_count(topic);
-                (!added.is_empty()).then(|| (lane.clone(), added))
-            })
-            .collect();
-        for (lane, added) in incomplete {
-            self.split(&lane, topic, added, ConsumeFrom::First, cx);
+        // A gateway splits later, when it has asked its upstream broker.
+        if !cx.log.is_upstream() {
+            for (lane, added) in self.unsplit(topic, cx.log.queue_count(topic)) {
+                self.split(&lane, topic, added, |queue| pin(queue, ConsumeFrom::First, cx), cx);
+            }
         }
+    }
+
+    /// The lanes whose claim on `topic` lacks some of its `count` queues, each with those queues.
+    pub fn unsplit(&self, topic: &TopicName, count: u32) -> Vec<(Lane, Range<QueueId>)> {
+        let incomplete = self.claims.on_topic(topic).filter(|(_, claim)| claim.queues < count);
+        incomplete.map(|(lane, claim)| (lane.clone(), claim.queues..count)).collect()
     }
 
     /// Whether the group has subscribed to `topic`, or has an offset there.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use graymq_commitlog::Entry;
 use parking_lot::Mutex;
 
 use super::context::Log;
@@ -13,6 +14,29 @@ use crate::model::{Lane, QueueKey, QueueOffset};
 
 /// A shorter scan costs little to repeat, so it is not remembered.
 const MIN_REMEMBERED_ENTRIES: u64 = 64;
+
+pub(super) struct Search {
+    /// Nothing that was wanted lies before it.
+    pub stop: QueueOffset,
+    pub has_found: bool,
+}
+
+/// Finds the first wanted entry among `offsets`, as far as the log can be read.
+pub(super) fn search(
+    log: &dyn Log,
+    queue: &QueueKey,
+    offsets: Range<QueueOffset>,
+    is_wanted: impl Fn(&Entry) -> bool,
+) -> Search {
+    let mut seen_until = offsets.start;
+    for entry in log.entries(queue, offsets.clone()) {
+        if is_wanted(&entry) {
+            return Search { stop: entry.offset, has_found: true };
+        }
+        seen_until = QueueOffset(entry.offset.0 + 1);
+    }
+    Search { stop: if log.was_cut_short() { seen_until } else { offsets.end }, has_found: false }
+}
 
 /// A scan with `filter` has found nothing among `offsets`.
 #[derive(Clone, Debug)]
@@ -45,7 +69,7 @@ struct ScanKey {
 pub(super) struct ScanCache(Arc<Mutex<BTreeMap<ScanKey, EmptyScan>>>);
 
 impl ScanCache {
-    /// The first of `offsets` whose message `filter` serves, or else their end.
+    /// The first of `offsets` whose message `filter` serves, or else where the search stopped.
     pub fn first_served(
         &self,
         lane: &Lane,
@@ -61,8 +85,7 @@ impl ScanCache {
         if from >= offsets.end {
             return offsets.end;
         }
-        let served = log.entries(queue, from..offsets.end).find(|entry| filter.wants(entry, log));
-        let first = served.map_or(offsets.end, |entry| entry.offset);
+        let first = search(log, queue, from..offsets.end, |entry| filter.wants(entry, log)).stop;
         if first.0 - offsets.start.0 >= MIN_REMEMBERED_ENTRIES {
             let scan = EmptyScan { filter: filter.clone(), offsets: offsets.start..first };
             self.0.lock().insert(key, scan);
@@ -104,13 +127,12 @@ impl DropScans {
         let is_dropped = |properties: &str| {
             stable.matches(properties) && !canary.is_some_and(|it| it.matches(properties))
         };
-        let found = log.entries(queue, from..end.max(from)).find(|entry| {
+        let Search { stop: until, has_found } = search(log, queue, from..end.max(from), |entry| {
             !EntryLabel::from(entry.label).is_copy()
                 && stable.admits_tag_hash(entry.tag_hash)
                 && log.test(entry, &mut |content| is_dropped(content.properties))
         });
-        let until = found.map_or(end, |entry| entry.offset);
         self.0.lock().insert(queue.clone(), DropScan { canary: canary.cloned(), until });
-        found.is_some()
+        has_found
     }
 }

@@ -69,6 +69,16 @@ impl StoredGroup {
         self.queues.get(queue).is_some_and(|row| row.was_read_by_normal())
     }
 
+    /// Each open range, with the offsets in it that its lane has consumed.
+    pub fn open_ranges(
+        &self,
+    ) -> impl Iterator<Item = (&QueueKey, &Lane, std::ops::Range<QueueOffset>)> {
+        let rows = self.queues.iter();
+        rows.flat_map(|(queue, row)| {
+            row.open.iter().map(move |(lane, it)| (queue, lane, it.start..it.unread_from()))
+        })
+    }
+
     pub fn has_ended_pauses(&self) -> bool {
         self.header.release.as_ref().is_some_and(|release| release.pauses_ended)
     }

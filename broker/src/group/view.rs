@@ -8,7 +8,7 @@ use graymq_commitlog::Entry;
 use super::callers::Callers;
 use super::claims::Claim;
 use super::context::{Context, Entries};
-use super::lane_filter::OPEN_END;
+use super::lane_filter::{LaneFilter, OPEN_END};
 use super::locks::Locks;
 use super::members::{self, Member, Members};
 use super::release::PausedMember;
@@ -16,7 +16,7 @@ use super::release::sides::{self, Pause};
 use super::routing::Routing;
 use super::unread_retries;
 use crate::gray::{Difference, Filters};
-use crate::model::{Lane, QueueKey, QueueOffset, TopicName};
+use crate::model::{ClientId, Lane, QueueKey, QueueOffset, TopicName};
 
 /// Why a claim still stands, or that it no longer does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +43,8 @@ pub(super) struct View<'a> {
     pub locks: &'a Locks,
     pub callers: &'a Callers,
     pub routing: &'a Routing,
+    /// In a gateway, the clients that read the group's messages without lanes.
+    pub direct_consumers: &'a BTreeSet<ClientId>,
     pub cx: &'a Context<'a>,
 }
 
@@ -161,7 +163,22 @@ impl<'a> View<'a> {
         let cursor = offsets.cursor(lane, queue);
         let is_finished =
             move |entry: &Entry| cursor.is_some_and(|cursor| cursor.has_finished(entry.offset));
-        Box::new(filter.served(log, queue, first..end).filter(move |entry| !is_finished(entry)))
+        let unfinished = filter.served(log, queue, first..end).filter(move |it| !is_finished(it));
+        let left = self.left_unread(lane, queue, uncommitted.start.min(until));
+        Box::new(left.chain(unfinished))
+    }
+
+    /// The messages below `until` that ended lanes have left, and that `lane` must go back for.
+    fn left_unread(self, lane: &Lane, queue: &QueueKey, until: QueueOffset) -> Entries<'a> {
+        let Some(row) = self.routing.offsets.get(queue).filter(|_| lane.is_normal()) else {
+            return Box::new(std::iter::empty());
+        };
+        let filter = self.routing.filter_of(self.members, lane, &queue.topic);
+        let (log, queue) = (self.cx.log, queue.clone());
+        Box::new(row.unread_ranges().flat_map(move |(_, range)| {
+            let offsets = range.offsets.start..range.offsets.end.min(until);
+            LaneFilter::lane(range, filter.clone()).served(log, &queue, offsets)
+        }))
     }
 
     /// The same for all queues of `topic`, up to their ends.

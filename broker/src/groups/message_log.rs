@@ -4,11 +4,19 @@ use graymq_commitlog::Entry;
 
 use crate::error::Error;
 use crate::group::{Lease, Log};
-use crate::model::{GroupName, Lane, LogPosition, QueueKey, TopicName};
+use crate::model::{GroupName, Lane, LogPosition, QueueKey, Timestamp, TopicName};
 
 pub(crate) trait MessageLog: Send + Sync {
     /// The queues, for one decision of a group.
     fn view(&self) -> Box<dyn Log + '_>;
+
+    /// The same for a report on a clone of a group, which may wait for the network.
+    fn view_for_report(&self) -> Box<dyn Log + '_> {
+        self.view()
+    }
+
+    /// When the message at `position` was stored, unless it can no longer be read.
+    fn store_time(&self, position: LogPosition) -> Option<Timestamp>;
 
     /// Where the next message will be stored. It changes with every message.
     fn end(&self) -> LogPosition;

@@ -32,6 +32,7 @@ pub(crate) use handle::GroupHandle;
 pub(crate) use membership::{ConsumerRegistration, Heartbeat, Membership};
 pub(crate) use message_log::MessageLog;
 pub(crate) use policy_store::PolicyStore;
+pub(crate) use rows::stored_queues;
 pub(crate) use sessions::{
     CheckBack, ClientCallbacks, Identity, Requester, Session, SessionInfo, Sessions,
 };

@@ -3,9 +3,10 @@
 //! A row's key is the group's name and then the part's, joined by `/`. No group or topic has that
 //! character in its name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::config::GroupConfig;
@@ -93,4 +94,11 @@ fn migrate_format_1(metadata: &dyn Metadata) -> Result<(), MetadataError> {
         changes.push(Change::delete(Table::GroupsOfFormat1, group));
     }
     metadata.save(&changes)
+}
+
+/// The queues of which some group has a row.
+pub(crate) fn stored_queues(metadata: &dyn Metadata) -> Result<BTreeSet<QueueKey>, MetadataError> {
+    let rows =
+        metadata.load::<Key<GroupName, Key<TopicName, QueueId>>, IgnoredAny>(Table::GroupQueues)?;
+    Ok(rows.into_iter().map(|(Key(_, Key(topic, id)), _)| QueueKey { topic, id }).collect())
 }

@@ -19,11 +19,12 @@ use super::sessions::Sessions;
 use super::unconfirmed::Unconfirmed;
 use crate::background::Wakeup;
 use crate::clock::Clock;
+use crate::config::Settings;
 use crate::error::Error;
 use crate::gray::Policy;
-use crate::group::{Context, Deadline, Group, Save, Timing};
+use crate::group::{Context, Deadline, Group, Relay, Save, Timing};
 use crate::live_settings::LiveSettings;
-use crate::model::{GroupName, Timestamp};
+use crate::model::{GroupName, LogPosition, Timestamp};
 use crate::storage::Metadata;
 use crate::sys::blocking;
 
@@ -195,12 +196,7 @@ impl Groups {
         decide(&Context {
             log: &*self.env.log.view(),
             policy: &self.env.policy.load(),
-            timing: Timing {
-                grace: settings.gray_grace,
-                lane_change: settings.gray_lane_change,
-                member_expiry: settings.channel_expired_timeout,
-                retention: settings.file_reserved_time,
-            },
+            timing: Timing::from(&**settings),
             now: self.env.clock.now(),
             can_save: !self.saver.is_failing(),
         })
@@ -234,6 +230,11 @@ impl Groups {
         self.apply(handle, &mut handle.lock(), event);
     }
 
+    /// Makes one of a gateway's calls, whose result is not for a client.
+    pub fn relay<T>(&self, handle: &Arc<GroupHandle>, call: impl FnOnce(&mut Relay<'_>) -> T) -> T {
+        self.apply(handle, &mut handle.lock(), |group, cx| call(&mut group.relay(cx)))
+    }
+
     /// Tells every group of `event`. No group is in use from the start of `cause` until then. The
     /// caller holds the lock of the policy, since two of these calls could wait for each other.
     pub(super) fn pause_all(
@@ -257,7 +258,14 @@ impl Groups {
         report: impl FnOnce(&Group, &Context<'_>) -> T,
     ) -> T {
         let group = handle.peek(Group::clone);
-        blocking(|| self.with_context(|cx| report(&group, cx)))
+        let log = self.env.log.view_for_report();
+        blocking(|| self.with_context(|cx| report(&group, &Context { log: &*log, ..*cx })))
+    }
+
+    /// How long ago the message at `position` was stored. It is zero if the message is gone.
+    pub fn age_of(&self, position: LogPosition) -> Duration {
+        let stored = self.env.log.store_time(position);
+        stored.map(|stored| self.env.clock.wall().since(stored)).unwrap_or_default()
     }
 
     /// Calls the locked group, and carries out its effects.
@@ -343,5 +351,16 @@ impl Groups {
         let clock = &self.env.clock;
         let steady = steady.map_or(Duration::MAX, |due| due.since(clock.now().steady));
         steady.min(movable.map_or(Duration::MAX, |due| clock.time_until(due)))
+    }
+}
+
+impl From<&Settings> for Timing {
+    fn from(settings: &Settings) -> Timing {
+        Timing {
+            grace: settings.gray_grace,
+            lane_change: settings.gray_lane_change,
+            member_expiry: settings.channel_expired_timeout,
+            retention: settings.file_reserved_time,
+        }
     }
 }

@@ -5,6 +5,7 @@ mod gateway;
 mod options;
 mod ports;
 mod proxy;
+mod rocketmq_gateway;
 mod roles;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ pub(crate) use addresses::{Addresses, LaneAddresses};
 pub(crate) use gateway::{GatewayAddresses, GatewayOptions, GatewayServer};
 pub(crate) use options::{GrpcPort, LanePorts, Location, Options, Role};
 pub(crate) use proxy::Proxy;
+pub(crate) use rocketmq_gateway::{RocketmqGateway, UpstreamOptions};
 
 use self::ports::{BindError, Sockets};
 use self::roles::Roles;
@@ -86,7 +88,7 @@ impl Server {
             Arc::new(options.container.then(ContainerNetwork::discover).unwrap_or_default());
         let listeners = Listeners::new(Arc::clone(&network));
         let of_broker = listeners.subject_to(broker.as_ref().map(|it| Arc::clone(&it.outage)));
-        let access = http_access(&options);
+        let access = http_access(&options, acl::is_on(&options.settings));
         let (token, guarded) =
             (options.http_token.as_ref().map(Token::credentials), access.is_guarded());
         let rules = RegistrationRules {
@@ -197,8 +199,7 @@ fn serve_grpc(front: Arc<GrpcFront>, sockets: &Sockets, listeners: &Listeners, h
     listeners.spawn(health.watch_future("grpc-client-expiry", front.expire_clients()));
 }
 
-fn http_access(options: &Options) -> Access {
-    let clients_sign = acl::is_on(&options.settings);
+fn http_access(options: &Options, clients_sign: bool) -> Access {
     let access = Access {
         host: options.host,
         token: options.http_token.clone(),

@@ -103,7 +103,11 @@ pub(super) struct LaneSockets {
 }
 
 impl LaneSockets {
-    fn bind(options: &Options, lane: &Lane, ports: LanePorts) -> Result<LaneSockets, BindError> {
+    pub fn bind(
+        options: &Options,
+        lane: &Lane,
+        ports: LanePorts,
+    ) -> Result<LaneSockets, BindError> {
         let Options { role, host, .. } = *options;
         let bind = |port, role: &str, flag| match lane.is_normal() {
             true => Socket::bind((host, port).into(), role, flag),
@@ -127,7 +131,7 @@ impl LaneSockets {
         Ok(LaneSockets { namesrv, broker, vip, grpc: None })
     }
 
-    fn addresses(&self) -> LaneAddresses {
+    pub fn addresses(&self) -> LaneAddresses {
         let [namesrv, broker, vip, grpc] = [&self.namesrv, &self.broker, &self.vip, &self.grpc]
             .map(|socket| socket.as_ref().map(|socket| socket.address));
         LaneAddresses { namesrv, broker, vip, grpc }

@@ -41,7 +41,7 @@ impl Roles {
                 None => Box::new(EmbeddedFlags::load(Arc::clone(&metadata))?),
             };
             let name_server = open_name_server(metadata)?;
-            let cluster = Cluster::new(Arc::clone(&name_server), Flags::new(store));
+            let cluster = Cluster::new(Arc::clone(&name_server), Arc::new(Flags::new(store)));
             let target = AdminTarget::Cluster(Arc::new(cluster));
             return Ok(Roles { name_server: Some(name_server), target, namesrv_client: None });
         }

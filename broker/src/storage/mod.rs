@@ -2,6 +2,7 @@
 
 mod embedded;
 mod flag_store;
+mod lease;
 mod memory;
 mod metadata;
 #[cfg(feature = "postgres")]
@@ -16,7 +17,10 @@ use std::sync::Arc;
 use graymq_commitlog::{FlushMode, Options, Store};
 
 pub(crate) use self::flag_store::{EmbeddedFlags, FlagStore, VersionedPolicy};
+pub(crate) use self::lease::Lease;
 pub(crate) use self::metadata::{Change, Metadata, MetadataError, Table};
+#[cfg(feature = "postgres")]
+pub(crate) use self::postgres::GatewayDatabase;
 pub(crate) use self::postgres::{DatabaseUrl, flag_store_at};
 use crate::config::{FlushDiskType, Settings};
 

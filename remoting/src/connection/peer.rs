@@ -91,7 +91,7 @@ impl Peer {
 
     /// Queues a request that gets no reply.
     pub fn oneway(&self, request: Request<impl ToFields, impl Body>) -> Result<(), CallError> {
-        self.queue(&request, None).map(drop)
+        self.queue(&request, None, None).map(drop)
     }
 
     /// Queues a request now and returns its reply to come, with no timeout. Requests go out in the order of these calls.
@@ -100,8 +100,21 @@ impl Peer {
         request: Request<impl ToFields, impl Body>,
     ) -> Result<PendingReply, CallError> {
         let (sender, receiver) = oneshot::channel();
-        let opaque = self.queue(&request, Some(sender))?;
+        let opaque = self.queue(&request, Some(sender), None)?;
         Ok(PendingReply { receiver, opaque, peer: self.clone() })
+    }
+
+    /// Queues a request in the name of another sender, whose envelope it keeps except for the opaque. There is no reply
+    /// to come if that envelope is one-way.
+    #[doc(hidden)]
+    pub fn forward(
+        &self,
+        original: &Envelope,
+        request: Request<impl ToFields, impl Body>,
+    ) -> Result<Option<PendingReply>, CallError> {
+        let (sender, receiver) = (original.kind != Kind::Oneway).then(oneshot::channel).unzip();
+        let opaque = self.queue(&request, sender, Some(original))?;
+        Ok(receiver.map(|receiver| PendingReply { receiver, opaque, peer: self.clone() }))
     }
 
     /// Queues a request now and waits for its reply, whatever the code. The future does not borrow the request. Go and
@@ -134,6 +147,7 @@ impl Peer {
         &self,
         request: &Request<impl ToFields, impl Body>,
         caller: Option<oneshot::Sender<Command<'static>>>,
+        original: Option<&Envelope>,
     ) -> Result<i32, CallError> {
         self.change(|queue| {
             if queue.requests.len() >= queue.limit_bytes {
@@ -141,8 +155,9 @@ impl Peer {
             }
             let opaque = queue.envelope.opaque.wrapping_add(1);
             queue.envelope.opaque = opaque;
-            queue.envelope.kind = if caller.is_some() { Kind::Request } else { Kind::Oneway };
-            frame::encode(&mut queue.requests, &queue.envelope, request)?;
+            let kind = if caller.is_some() { Kind::Request } else { Kind::Oneway };
+            let envelope = Envelope { kind, opaque, ..*original.unwrap_or(&queue.envelope) };
+            frame::encode(&mut queue.requests, &envelope, request)?;
             if let Some(caller) = caller {
                 queue.calls.insert(opaque, caller);
             }

@@ -62,6 +62,14 @@ impl Responder<'_> {
         }
     }
 
+    /// The same in the name of another server, whose language and version are in `original`.
+    #[doc(hidden)]
+    pub fn forward(mut self, original: &Envelope, reply: Reply<impl ToFields, impl Body>) {
+        self.context.envelope.language = original.language;
+        self.context.envelope.version = original.version;
+        self.send(reply);
+    }
+
     /// Answers later, while the connection goes on with other requests.
     ///
     /// The driver polls `wait` along with the socket and drops it if the connection ends first. `wait` yields a

@@ -22,6 +22,7 @@
     <module>kafka</module>
     <module>benchmark</module>
     <module>cluster</module>
+    <module>apache4</module>
   </modules>
 
   <properties>

@@ -119,8 +119,8 @@ fn a_start_with_a_bad_option_names_it_and_leaves_nothing_behind() {
         command
     };
     for (flags, status, cause) in [
-        ("--set aclEnable=true", 1, "a gateway has no setting aclEnable"),
-        ("--set grayBaggageKey=lane", 1, "a gateway has no setting grayBaggageKey"),
+        ("--set aclEnable=true", 1, "this command has no setting aclEnable"),
+        ("--set grayBaggageKey=lane", 1, "this command has no setting grayBaggageKey"),
         ("--lane gray", 2, "expected a name and a port"),
         ("--lane normal=0", 2, "the normal lane's port is --port"),
         ("--lane gray=0 --lane gray=0", 1, "--lane names gray twice"),

@@ -281,3 +281,28 @@ fn the_tls_options_of_apaches_scripts_are_applied_or_refused() {
         assert!(printed.contains(named) && !printed.contains("hush"), "{printed}");
     }
 }
+
+#[tokio::test]
+async fn a_gateway_has_tls_towards_its_clients_and_towards_the_upstream_broker() {
+    let (authority, stranger) = (Authority::new(), Authority::new());
+    let upstream = authority.server(&["--set=tls.server.mode=enforcing", "--topic", "T:1"]).await;
+    let address = upstream.address("normal", "namesrv");
+    let trust = |trusted: &Authority| {
+        let file = trusted.flag("client.trustCertPath", "ca.pem");
+        ["--upstream", &address, "--set=useTLS=true", "--set=tls.client.authServer=true", &file]
+            .map(String::from)
+    };
+    let own = [("server.certPath", "cert.pem"), ("server.keyPath", "key.pem")];
+    let flags =
+        [&trust(&authority)[..], &own.map(|(key, file)| authority.flag(key, file))].concat();
+    let gateway =
+        Server::launch("gateway", &Vec::from_iter(flags.iter().map(String::as_str))).await;
+    let broker = crate::upstream::broker_address(&gateway, "normal").await;
+    let client = authority.client(&broker, None).await.unwrap();
+    let send = SendRequest { producer_group: "P", topic: "T", ..SendRequest::default() };
+    client.call(Request::of(send).body("secret")).await.unwrap().success().unwrap();
+    assert_contains(&upstream.ctl(&["peek", "T"]), "secret");
+
+    run(graymq().arg("doctor").args(trust(&authority)), 0);
+    assert_contains(&run(graymq().arg("doctor").args(trust(&stranger)), 1), "TLS handshake failed");
+}

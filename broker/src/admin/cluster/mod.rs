@@ -18,8 +18,10 @@ use self::policy::ClusterPolicy;
 use super::Result;
 use crate::faults::Faults;
 use crate::gray::{Policy, PolicyError};
+use crate::model::TopicName;
 use crate::namesrv::{Flags, NameServer};
 use crate::storage::VersionedPolicy;
+use crate::upstream::Directory;
 
 pub(crate) struct ClusterHealth {
     /// Whether each known broker is connected.
@@ -34,23 +36,50 @@ pub(crate) struct Cluster {
     pub(super) faults: Arc<Faults>,
     /// Counts the messages sent through the API, to spread them over the brokers.
     pub(super) next_broker: AtomicUsize,
+    /// Present in a gateway, whose brokers are Apache's.
+    pub upstream: Option<Arc<Directory>>,
     flags: Arc<Flags>,
     channels: Arc<BrokerChannels>,
     policy: ClusterPolicy,
 }
 
 impl Cluster {
-    pub fn new(name_server: Arc<NameServer>, flags: Flags) -> Cluster {
-        let flags = Arc::new(flags);
+    pub fn new(name_server: Arc<NameServer>, flags: Arc<Flags>) -> Cluster {
         let channels = Arc::new(BrokerChannels::new(Arc::clone(&name_server)));
         Cluster {
             name_server,
+            upstream: None,
             faults: Arc::default(),
             next_broker: AtomicUsize::new(0),
             policy: ClusterPolicy::new(Arc::clone(&flags), Arc::clone(&channels)),
             flags,
             channels,
         }
+    }
+
+    /// The cluster of a gateway. Its name server is only a list of the brokers' names.
+    pub fn of_gateway(name_server: Arc<NameServer>, upstream: Arc<Directory>) -> Cluster {
+        let flags = Arc::clone(&upstream.shared.flags);
+        Cluster { upstream: Some(upstream), ..Cluster::new(name_server, flags) }
+    }
+
+    pub(super) fn has_queues(&self, broker: &str, topic: &TopicName) -> bool {
+        match &self.upstream {
+            Some(upstream) => upstream.broker(broker).is_some_and(|it| it.queues.count(topic) > 0),
+            None => self.name_server.routes.has(broker, topic),
+        }
+    }
+
+    fn is_connected(&self, broker: &str) -> bool {
+        match &self.upstream {
+            Some(upstream) => upstream.broker(broker).is_some(),
+            None => self.channels.is_connected(broker),
+        }
+    }
+
+    /// Counts a broker among those that commands need, also if it has been forgotten.
+    pub fn remember(&self, broker: &str) -> std::result::Result<(), crate::error::Error> {
+        self.name_server.known_brokers.add(broker)
     }
 
     pub fn faults(&self) -> &Arc<Faults> {
@@ -71,7 +100,7 @@ impl Cluster {
         broker: &str,
         channel: Arc<dyn BrokerChannel>,
     ) -> std::result::Result<impl Future<Output = ()> + use<>, crate::error::Error> {
-        self.name_server.known_brokers.add(broker)?;
+        self.remember(broker)?;
         self.channels.add(broker, Arc::clone(&channel));
         Ok(self.policy.keep_updated(channel))
     }
@@ -79,16 +108,14 @@ impl Cluster {
     /// The names of the brokers that are connected.
     pub(super) fn connected(&self) -> Vec<String> {
         let names = self.name_server.known_brokers.names().into_iter();
-        names.filter(|name| self.channels.is_connected(name)).collect()
+        names.filter(|name| self.is_connected(name)).collect()
     }
 
     /// It waits for no broker and no flag store.
     pub fn health(&self) -> ClusterHealth {
         let names = self.name_server.known_brokers.names().into_iter();
         ClusterHealth {
-            connected: names
-                .map(|name| (name.clone(), self.channels.is_connected(&name)))
-                .collect(),
+            connected: names.map(|name| (name.clone(), self.is_connected(&name))).collect(),
             store_is_down: self.flags.is_down(),
             policy_version: self.flags.latest().version,
         }

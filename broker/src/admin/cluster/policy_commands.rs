@@ -4,18 +4,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::admin::{Result, Task};
-use crate::core::Broker;
+use crate::admin::{GroupHost, GroupTask, Result};
 use crate::storage::VersionedPolicy;
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::admin) struct AdoptPolicy(pub Arc<VersionedPolicy>);
 
-impl Task for AdoptPolicy {
+impl GroupTask for AdoptPolicy {
     type Output = ();
 
-    async fn on_broker(self, broker: &Broker) -> Result<()> {
-        Ok(broker.policy.adopt(Arc::unwrap_or_clone(self.0))?)
+    fn on_groups(self, host: GroupHost<'_>) -> Result<()> {
+        Ok(host.policy.adopt(Arc::unwrap_or_clone(self.0))?)
     }
 }
 
@@ -24,11 +23,11 @@ pub(in crate::admin) struct FindLaterPolicy {
     pub than: u64,
 }
 
-impl Task for FindLaterPolicy {
+impl GroupTask for FindLaterPolicy {
     type Output = Option<VersionedPolicy>;
 
-    async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
-        Ok(broker.policy.later_than(self.than))
+    fn on_groups(self, host: GroupHost<'_>) -> Result<Self::Output> {
+        Ok(host.policy.later_than(self.than))
     }
 }
 
@@ -39,10 +38,10 @@ pub(in crate::admin) struct ProposePolicy {
     pub new: VersionedPolicy,
 }
 
-impl Task for ProposePolicy {
+impl GroupTask for ProposePolicy {
     type Output = Option<VersionedPolicy>;
 
-    async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
-        Ok(broker.policy.adopt_if_based_on(self.base, self.new)?)
+    fn on_groups(self, host: GroupHost<'_>) -> Result<Self::Output> {
+        Ok(host.policy.adopt_if_based_on(self.base, self.new)?)
     }
 }

@@ -4,34 +4,37 @@
 //! old for releases does not know these commands, so no release starts while there is one.
 
 use std::collections::BTreeMap;
+use std::slice;
 
 use serde::{Deserialize, Serialize};
 
-use crate::admin::groups::age_of;
 use crate::admin::site::Site;
-use crate::admin::{Result, Task, merge};
-use crate::core::Broker;
+use crate::admin::{GroupHost, GroupTask, Result, merge};
 use crate::gray::Filters;
 use crate::group::{Context, Figures, Group, RollbackReport, Survey};
 use crate::model::GroupName;
 
 fn inspect<T: Default>(
-    broker: &Broker,
+    host: GroupHost<'_>,
     group: &GroupName,
     report: impl FnOnce(&Group, &Context<'_>) -> T,
 ) -> T {
-    let handle = broker.groups.get(group.as_str());
-    handle.map(|handle| broker.groups.inspect(&handle, report)).unwrap_or_default()
+    let handle = host.groups.get(group.as_str());
+    handle.map(|handle| host.groups.inspect(&handle, report)).unwrap_or_default()
 }
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::admin) struct SurveyGroup(GroupName);
 
-impl Task for SurveyGroup {
+impl GroupTask for SurveyGroup {
     type Output = Survey;
 
-    async fn on_broker(self, broker: &Broker) -> Result<Survey> {
-        Ok(inspect(broker, &self.0, Group::survey))
+    fn groups_read(&self) -> &[GroupName] {
+        slice::from_ref(&self.0)
+    }
+
+    fn on_groups(self, host: GroupHost<'_>) -> Result<Survey> {
+        Ok(inspect(host, &self.0, Group::survey))
     }
 }
 
@@ -44,14 +47,18 @@ pub(super) async fn survey(site: &impl Site, group: &GroupName) -> Result<Survey
 #[derive(Serialize, Deserialize)]
 pub(in crate::admin) struct MeasureReleases(Vec<GroupName>);
 
-impl Task for MeasureReleases {
+impl GroupTask for MeasureReleases {
     type Output = BTreeMap<GroupName, Figures>;
 
-    async fn on_broker(self, broker: &Broker) -> Result<Self::Output> {
+    fn groups_read(&self) -> &[GroupName] {
+        &self.0
+    }
+
+    fn on_groups(self, host: GroupHost<'_>) -> Result<Self::Output> {
         let measure = |group: &Group, cx: &Context<'_>| {
-            group.measure_release(|position| age_of(broker, position), cx)
+            group.measure_release(|position| host.groups.age_of(position), cx)
         };
-        Ok(self.0.iter().map(|group| (group.clone(), inspect(broker, group, measure))).collect())
+        Ok(self.0.iter().map(|group| (group.clone(), inspect(host, group, measure))).collect())
     }
 }
 
@@ -78,11 +85,15 @@ pub(in crate::admin) struct PlanReleaseEnd {
     filters: Filters,
 }
 
-impl Task for PlanReleaseEnd {
+impl GroupTask for PlanReleaseEnd {
     type Output = RollbackReport;
 
-    async fn on_broker(self, broker: &Broker) -> Result<RollbackReport> {
-        Ok(inspect(broker, &self.group, |group, cx| group.plan_release_end(&self.filters, cx)))
+    fn groups_read(&self) -> &[GroupName] {
+        slice::from_ref(&self.group)
+    }
+
+    fn on_groups(self, host: GroupHost<'_>) -> Result<RollbackReport> {
+        Ok(inspect(host, &self.group, |group, cx| group.plan_release_end(&self.filters, cx)))
     }
 }
 

@@ -11,7 +11,8 @@ use graymq_remoting::{Command, Request, RequestCode, ResponseCode};
 use parking_lot::Mutex;
 use tokio_rustls::TlsConnector;
 
-use crate::cluster::{GRPC_FIELD, connect};
+use crate::auth::connect::connect;
+use crate::cluster::GRPC_FIELD;
 use crate::model::TopicName;
 use crate::route::{GrpcAddress, GrpcRoute, QueuesByBroker, TopicQueues};
 

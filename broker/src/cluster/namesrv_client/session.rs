@@ -23,10 +23,10 @@ use tokio_util::task::TaskTracker;
 use super::lookup::Connections;
 use super::status::{RegistrationStatus, Statuses};
 use super::topics::{Batch, PublishedTopics, Topics};
+use crate::auth::connect::{Connected, connect};
 use crate::cluster::command_channel::{
     CommandHandler, Commands, GRPC_FIELD, LANES_FIELD, UNGUARDED_NAME_SERVER,
 };
-use crate::cluster::{Connected, connect};
 use crate::model::{Lane, Timestamp, TopicName};
 use crate::namesrv::BrokerIdentity;
 use crate::route::{Advertiser, BrokerAddress, LocalEndpoint, TopicQueues};

@@ -54,7 +54,7 @@ fn lane(marked: bool) -> Lane {
 
 /// Ends the gray lane, if the group has one, and merges its backlog.
 fn roll_back(machine: &Machine) {
-    _ = promotion::rollback(&machine.broker, &GROUP.parse().unwrap(), &Lane::gray());
+    _ = promotion::rollback((&*machine.broker).into(), &GROUP.parse().unwrap(), &Lane::gray());
     machine.advance(0);
 }
 

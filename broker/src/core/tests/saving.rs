@@ -83,7 +83,8 @@ fn ending_a_lane_takes_no_more_writes_on_many_queues_than_on_few() {
         let _normal = machine.join(GROUP, Lane::NORMAL);
         drop(machine.join(GROUP, Lane::gray()));
         let writes = writes_of(&machine, || {
-            promotion::rollback(&machine.broker, &GROUP.parse().unwrap(), &Lane::gray()).unwrap();
+            promotion::rollback((&*machine.broker).into(), &GROUP.parse().unwrap(), &Lane::gray())
+                .unwrap();
             machine.advance(0);
         });
         let rows = writes.iter().flatten().filter(|(table, _)| *table == Table::GroupQueues);

@@ -87,6 +87,7 @@ impl From<Error> for Failure {
             Error::Inapplicable(_)
             | Error::Group(_)
             | Error::NotSaved(_)
+            | Error::Upstream(_)
             | Error::Log(_)
             | Error::Metadata(_) => Code::InternalServerError,
         };

@@ -20,7 +20,7 @@ use super::framing::Requests;
 use super::wire::{Code, RecallMessageRequest, RecallMessageResponse, Status};
 use super::{MAX_REQUEST_BYTES, SERVICE_PATH, names};
 use crate::admission::Operation;
-use crate::cluster::connect;
+use crate::auth::connect::connect;
 use crate::model::{Lane, Timestamp, TopicName, excerpt};
 use crate::route::Endpoint;
 

@@ -3,7 +3,7 @@
 
 use graymq_remoting::Reply;
 use graymq_remoting::connection::Responder;
-use graymq_remoting::frame::{Body, ToFields};
+use graymq_remoting::frame::{Body, Envelope, ToFields};
 
 use super::failure::Failure;
 use crate::faults::Effect;
@@ -25,8 +25,9 @@ impl<'a> Answer<'a> {
             Ok(Answered(())) => {}
             Err(Failure::Injected(Effect::Disconnect)) => _ = answer.close_connection(),
             Err(failure) => {
-                let (code, remark) = failure.into_code_and_remark();
-                _ = answer.send(Reply::error(code, remark));
+                if let Some((code, remark)) = failure.into_code_and_remark() {
+                    _ = answer.send(Reply::error(code, remark));
+                }
             }
         }
     }
@@ -34,6 +35,18 @@ impl<'a> Answer<'a> {
     pub fn send(&mut self, reply: Reply<impl ToFields, impl Body>) -> Handled {
         if let Some(responder) = self.0.take() {
             responder.send(reply);
+        }
+        Ok(Answered(()))
+    }
+
+    /// Sends a reply in the name of the server that `original` came from.
+    pub fn forward(
+        &mut self,
+        original: &Envelope,
+        reply: Reply<impl ToFields, impl Body>,
+    ) -> Handled {
+        if let Some(responder) = self.0.take() {
+            responder.forward(original, reply);
         }
         Ok(Answered(()))
     }

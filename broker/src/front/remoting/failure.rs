@@ -24,6 +24,8 @@ pub(super) enum Failure {
     Denied(Denial),
     /// A fault that a test has asked for, which has yet to be carried out.
     Injected(Effect),
+    /// The server that a gateway has passed the request to has not answered.
+    Unanswered,
 }
 
 impl Failure {
@@ -31,8 +33,10 @@ impl Failure {
         Failure::Refused { code, remark: cause.to_string() }
     }
 
-    pub fn into_code_and_remark(self) -> (ResponseCode, String) {
-        match self {
+    /// What the client is told, if anything.
+    pub fn into_code_and_remark(self) -> Option<(ResponseCode, String)> {
+        Some(match self {
+            Failure::Unanswered => return None,
             Failure::Refused { code, remark } => (code, remark),
             Failure::Denied(denial) => (ResponseCode::NO_PERMISSION, denial.to_string()),
             Failure::Injected(effect) => {
@@ -42,7 +46,7 @@ impl Failure {
                 };
                 (code, Error::Injected(effect).to_string())
             }
-        }
+        })
     }
 
     /// `server` is the kind of server that was asked.
@@ -96,7 +100,7 @@ impl From<Error> for Failure {
                 ResponseCode::SERVICE_NOT_AVAILABLE
             }
             Error::Metadata(_) | Error::NotSaved(_) => ResponseCode::SERVICE_NOT_AVAILABLE,
-            Error::SqlDisabled | Error::Log(_) => ResponseCode::SYSTEM_ERROR,
+            Error::SqlDisabled | Error::Log(_) | Error::Upstream(_) => ResponseCode::SYSTEM_ERROR,
         };
         Failure::new(code, error)
     }

@@ -3,12 +3,15 @@
 mod answer;
 mod audit;
 mod broker;
+mod decode;
 mod failure;
 mod faults;
+mod gateway;
 mod java_properties;
 mod namesrv;
 mod transport;
 
 pub(crate) use broker::{BrokerFront, BrokerPort};
+pub(crate) use gateway::GatewayFront;
 pub(crate) use namesrv::{NameServerFront, RegistrationRules};
 pub(crate) use transport::Transport;

@@ -57,6 +57,22 @@ impl Transport {
             .map_err(Failure::Denied)
     }
 
+    /// The same, with the keys that the request was signed with if they were checked.
+    pub(super) fn authenticate_signer(
+        &self,
+        request: &Command<'_>,
+        from: IpAddr,
+    ) -> Result<(Principal, Option<Credentials>), Failure> {
+        let mut signer = None;
+        let is_signed_by = |keys: &Credentials| {
+            signer = keys.have_signed(request).then(|| keys.clone());
+            signer.is_some()
+        };
+        let principal =
+            self.protection.authenticate(from, || request.fields.get(ACCESS_KEY), is_signed_by);
+        Ok((principal.map_err(Failure::Denied)?, signer))
+    }
+
     /// Calls `handle` for each request, until the connection ends.
     pub(super) async fn run(
         &self,

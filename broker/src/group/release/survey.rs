@@ -54,6 +54,7 @@ pub(crate) struct Survey {
     paused: BTreeSet<ClientId>,
     /// The members that would be in another lane without the release.
     moved: BTreeSet<ClientId>,
+    direct_consumers: BTreeSet<ClientId>,
     broadcasting: bool,
     orderly: bool,
     /// The highest weight in force.
@@ -71,6 +72,7 @@ pub(in crate::group) fn survey(view: View<'_>) -> Survey {
         canary: release.map(|it| Builds::of_lane(view, &it.lane)).unwrap_or_default(),
         paused: view.paused().map(|(member, _)| member.client.clone()).collect(),
         moved: moved.map(|member| member.client.clone()).collect(),
+        direct_consumers: view.direct_consumers.clone(),
         broadcasting: view.is_broadcasting(),
         orderly: routing.claims.topics().any(is_orderly)
             || members.of_lane(&Lane::NORMAL).any(|it| it.consumer.capabilities.pops_in_order),
@@ -86,6 +88,7 @@ impl Survey {
         }
         self.paused.extend(other.paused);
         self.moved.extend(other.moved);
+        self.direct_consumers.extend(other.direct_consumers);
         self.broadcasting |= other.broadcasting;
         self.orderly |= other.orderly;
         self.weight = self.weight.max(other.weight);
@@ -104,6 +107,12 @@ impl Survey {
             return refuse(
                 "broadcasts, so every member gets every message; use a plain lane for its canary",
             );
+        }
+        if !self.direct_consumers.is_empty() {
+            return refuse(&format!(
+                "has members that pop or are connected straight to the upstream broker ({}); restart them on the gateway's address, and in pull mode",
+                list(&Vec::from_iter(&self.direct_consumers)),
+            ));
         }
         let Some(baseline) = self.stable.agreed("stable's")? else {
             return refuse(if self.stable.0.is_empty() {

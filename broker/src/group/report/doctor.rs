@@ -45,6 +45,7 @@ struct NoReader {
 
 pub(in crate::group) fn diagnose(view: View<'_>) -> Vec<Finding> {
     let mut findings = paused_members(view);
+    findings.extend(direct_consumers(view));
     for lane in lanes(view) {
         findings.extend(member_findings(view, lane));
         if !view.is_broadcasting() {
@@ -94,6 +95,19 @@ fn finding(
         problem,
         advice: advice.to_owned(),
     }
+}
+
+/// A group with lanes has members that a gateway cannot keep from the lanes' messages.
+fn direct_consumers(view: View<'_>) -> Option<Finding> {
+    let clients = Vec::from_iter(view.direct_consumers.iter().cloned());
+    let (_, lane, _) = view.routing.claims.iter().next().filter(|_| !clients.is_empty())?;
+    let problem = format!(
+        "the messages of every lane also go to {}, since such a member pops or is connected straight to the upstream broker; a new lane gets none until that ends",
+        list(&clients),
+    );
+    let advice = "restart it on the gateway's name server address, and in pull mode";
+    let finding = finding(view, FindingKind::InconsistentSubscription, lane, problem, advice);
+    Some(Finding { clients, ..finding })
 }
 
 /// One finding for each member that a release has paused.

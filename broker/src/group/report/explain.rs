@@ -6,7 +6,7 @@ use graymq_commitlog::Entry;
 use serde::{Deserialize, Serialize};
 
 use crate::filter::Filter;
-use crate::group::lane_filter::{FilterDecision, OPEN_END};
+use crate::group::lane_filter::{FilterDecision, LaneFilter, OPEN_END};
 use crate::group::release::Choice;
 use crate::group::view::View;
 use crate::model::{Lane, QueueKey, QueueOffset};
@@ -101,12 +101,16 @@ pub(in crate::group) fn explain(
     let filter = reader.map(|lane| routing.filter_of(members, lane, topic));
     let passes_filter = filter.as_ref().map(|filter| cx.log.matches(entry, filter));
     let normal_filter = routing.claims.filter(&Lane::NORMAL, topic);
+    let mut unread = routing.offsets.get(queue).into_iter().flat_map(|row| row.unread_ranges());
+    let is_unread =
+        unread.any(|(_, range)| LaneFilter::lane(range, Filter::default()).wants(entry, cx.log));
     DeliveryReport {
         normal_would_take: passes_filter == Some(false)
             && normal_filter.is_some_and(|filter| cx.log.matches(entry, filter)),
         passes_filter,
         filter: filter.map(|filter| filter.to_string()),
-        committed: lane_has_ended || cursor.is_some_and(|cursor| cursor.has_finished(offset)),
+        committed: lane_has_ended
+            || (!is_unread && cursor.is_some_and(|it| it.has_finished(offset))),
         lane,
         reason,
     }

@@ -53,6 +53,9 @@ fn distance_from_drained(view: View<'_>, lane: Option<&Lane>) -> Option<String> 
         return Some("no consumer of it has subscribed to anything".to_owned());
     }
     let lags: Vec<String> = lanes.iter().flat_map(describe_lags).collect();
+    if lags.is_empty() && view.cx.log.was_cut_short() {
+        return Some("its queues could not be read to their ends".to_owned());
+    }
     (!lags.is_empty()).then(|| lags.join("; "))
 }
 

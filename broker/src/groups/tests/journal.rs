@@ -88,7 +88,13 @@ pub enum Fact {
     },
     /// After a finish, a broker lets the old build consume, since the new one has gone.
     PausesEnded,
+    SentBack(MessageId),
     DeadLetter(MessageId),
+    /// Apache has stored this offset for the group.
+    UpstreamOffset {
+        place: Place,
+        offset: QueueOffset,
+    },
     /// Every queue is about to be reset to its start, so all that is stored must arrive again.
     Replay,
     Reset {
@@ -205,6 +211,10 @@ impl fmt::Display for Fact {
             Fact::ReleaseFinished => write!(f, "the release is finished"),
             Fact::ToldOfAbort { broker } => write!(f, "b{broker} has the abort"),
             Fact::PausesEnded => write!(f, "the old build may consume again"),
+            Fact::SentBack(id) => write!(f, "m{id} is sent back"),
+            Fact::UpstreamOffset { place, offset } => {
+                write!(f, "Apache has offset {offset} on {place}")
+            }
             Fact::DeadLetter(id) => write!(f, "m{id} is a dead letter"),
             Fact::Replay => write!(f, "everything is to be replayed"),
             Fact::Reset { place, offset } => write!(f, "{place} is reset to {offset}"),

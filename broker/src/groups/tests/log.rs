@@ -13,7 +13,7 @@ use super::world::ORDERS;
 use crate::error::Error;
 use crate::group::{Content, Entries, EntryLabel, Lease, Log};
 use crate::groups::MessageLog;
-use crate::model::{GroupName, Lane, LogPosition, QueueKey, QueueOffset, TopicName};
+use crate::model::{GroupName, Lane, LogPosition, QueueKey, QueueOffset, Timestamp, TopicName};
 
 /// Messages are numbered in the order in which they are sent.
 pub type MessageId = usize;
@@ -184,6 +184,10 @@ impl FakeLog {
 impl MessageLog for FakeLog {
     fn view(&self) -> Box<dyn Log + '_> {
         Box::new(self)
+    }
+
+    fn store_time(&self, _: LogPosition) -> Option<Timestamp> {
+        None
     }
 
     fn end(&self) -> LogPosition {

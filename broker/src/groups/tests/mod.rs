@@ -5,6 +5,7 @@
 //! | --- | --- |
 //! | `log` | queues in memory, with a tail that a power cut can take |
 //! | `disk` | metadata in memory, which can run out of room |
+//! | `apache` | Apache's offsets and pulls; in every fourth seed the brokers are gateways in front of it |
 //! | `broker` | the real parts put together, with connections, held pulls, kills and starts |
 //! | `client` | consumers that behave as Apache's Java and Go libraries do; in every fourth seed they pop |
 //! | `world` | brokers, clients and the clock, and what can happen to them |
@@ -15,6 +16,7 @@
 //!
 //! `GRAYMQ_SIM_SEEDS=17` reruns one seed, and `GRAYMQ_SIM_SEEDS=0..100000` runs more.
 
+mod apache;
 mod broker;
 mod cases;
 mod client;

@@ -11,7 +11,7 @@ use super::journal::{Fact, Journal, Place, Second};
 use super::log::MessageId;
 use super::promises;
 use crate::gray::{Flag, Opening, ReleaseCommand};
-use crate::group::{GroupError, Log, Promotion};
+use crate::group::{GroupError, Idle, Log, Promotion};
 use crate::model::{ClientId, Lane, QueueKey, QueueOffset, Timestamp, TopicName};
 
 /// The topic that every world starts with.
@@ -136,17 +136,33 @@ impl World {
     pub fn cut_power(&mut self, broker: usize, kept: usize) {
         self.brokers[broker].kill();
         self.journal.record(Fact::LostInPowerCut(self.brokers[broker].log().cut_tail(kept)));
+        self.brokers[broker].upstream.iter().for_each(|upstream| upstream.apache.clamp_offsets());
+        self.crash_all_clients();
+    }
+
+    /// Removes the gateways, lets a consumer read `count` messages of each queue straight from
+    /// Apache, and puts the gateways back.
+    pub fn remove_gateways_for_a_while(&mut self, count: u64) {
+        self.brokers.iter_mut().for_each(Broker::kill);
+        self.crash_all_clients();
+        for place in self.places() {
+            self.brokers[place.broker].consume_directly(&place.queue, count);
+        }
+        self.brokers.iter_mut().for_each(Broker::start);
+    }
+
+    pub fn has_gateways(&self) -> bool {
+        self.brokers[0].upstream.is_some()
+    }
+
+    fn crash_all_clients(&mut self) {
         while let Some(id) = self.clients.keys().next().cloned() {
             self.crash(&id);
         }
     }
 
     pub fn reset(&mut self, place: &Place, offset: QueueOffset) {
-        let reset = self.brokers[place.broker].command(|group, _| {
-            group.reset(&place.queue, offset);
-            Ok(())
-        });
-        if reset.is_ok() {
+        if self.brokers[place.broker].reset(&place.queue, offset).is_ok() {
             self.journal.record(Fact::Reset { place: place.clone(), offset });
         }
     }
@@ -246,6 +262,17 @@ impl World {
                 if !self.cut_off.contains_key(id) {
                     client.act(&mut self.brokers);
                 }
+            }
+            for (broker, host) in self.brokers.iter_mut().enumerate() {
+                host.ask_idle_members(|Idle { client, queue, .. }| {
+                    let place = Place { broker, queue: queue.clone() };
+                    let can_answer = !self.cut_off.contains_key(client.as_str());
+                    can_answer
+                        && self
+                            .clients
+                            .get(client.as_str())
+                            .is_some_and(|it| it.holds_nothing(&place))
+                });
             }
         }
     }

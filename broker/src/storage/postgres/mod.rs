@@ -4,6 +4,7 @@
 //! There are no named prepared statements and no `LISTEN`, so a pooler in transaction mode works.
 
 mod connect;
+mod gateway;
 mod parameters;
 mod password_file;
 #[cfg(test)]
@@ -19,6 +20,7 @@ use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 
 use self::connect::{Connection, connect, with_sources, within};
+pub(crate) use self::gateway::GatewayDatabase;
 pub(crate) use self::url::DatabaseUrl;
 use super::flag_store::{FlagStore, StoreResult, VersionedPolicy};
 use super::metadata::MetadataError;
@@ -50,8 +52,16 @@ const REPLACE: &str = "
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
+/// The queries that tell whether the tables exist, and that create them.
+#[derive(Clone, Copy)]
+struct Tables {
+    exist: &'static str,
+    create: &'static str,
+}
+
 struct Postgres {
     url: DatabaseUrl,
+    tables: Tables,
     /// Opened on first use, and again after any failure.
     connection: Mutex<Option<Connection>>,
 }
@@ -63,12 +73,16 @@ pub(crate) fn flag_store_at(url: &DatabaseUrl) -> Box<dyn FlagStore> {
 
 impl Postgres {
     pub fn new(url: DatabaseUrl) -> Postgres {
-        Postgres { url, connection: Mutex::default() }
+        Postgres::with_tables(url, Tables { exist: EXISTS, create: CREATE })
+    }
+
+    fn with_tables(url: DatabaseUrl, tables: Tables) -> Postgres {
+        Postgres { url, tables, connection: Mutex::default() }
     }
 
     async fn open(&self) -> Result<Connection, String> {
         let connection = connect(&self.url).await?;
-        in_time(create_table(&connection.client)).await?;
+        in_time(create_tables(&connection.client, self.tables)).await?;
         Ok(connection)
     }
 
@@ -96,9 +110,9 @@ async fn in_time<T>(work: impl Future<Output = Result<T, BoxError>>) -> Result<T
     within(TIMEOUT, async { work.await.map_err(|error| with_sources(&*error)) }).await
 }
 
-async fn create_table(client: &Client) -> Result<(), BoxError> {
-    if !client.query_typed_one(EXISTS, &[]).await?.try_get::<_, bool>(0)? {
-        client.batch_execute(CREATE).await?;
+async fn create_tables(client: &Client, tables: Tables) -> Result<(), BoxError> {
+    if !client.query_typed_one(tables.exist, &[]).await?.try_get::<_, bool>(0)? {
+        client.batch_execute(tables.create).await?;
     }
     Ok(())
 }

@@ -10,7 +10,6 @@ mod consume;
 mod controls;
 mod doctor;
 mod explain;
-#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
 mod gateway;
 mod gray;
 mod grpc_flags;
@@ -61,8 +60,7 @@ enum Command {
     Broker(Box<serve::Serve>),
     /// Pass gRPC connections on to a broker, in place of Apache's proxy
     Proxy(proxy::Proxy),
-    /// Give lanes to the clients of another broker
-    #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+    /// Give lanes to the clients of Apache RocketMQ, or of another broker
     Gateway(Box<gateway::Gateway>),
     /// Create, list and delete topics
     Topic(topic::Topic),
@@ -107,7 +105,6 @@ pub fn main() -> ExitCode {
         Command::Namesrv(serve) => serve.run(Role::NameServer),
         Command::Broker(serve) => serve.run(Role::Broker),
         Command::Proxy(proxy) => proxy.run(),
-        #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
         Command::Gateway(gateway) => gateway.run(),
         Command::Topic(topic) => topic.run(),
         Command::Release(release) => match release.run() {

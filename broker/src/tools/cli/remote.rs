@@ -57,7 +57,7 @@ pub(super) struct Remote {
 
 impl From<HttpAddress> for Remote {
     fn from(address: HttpAddress) -> Remote {
-        Remote { address, json: false }
+        Remote { address, json: false, gateway: OnceLock::new() }
     }
 }
 

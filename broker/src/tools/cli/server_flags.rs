@@ -16,7 +16,7 @@ use crate::config::{Applied, Settings};
 use crate::front::http::Token;
 use crate::model::{GroupName, Lane, TopicName};
 use crate::route::Endpoint;
-use crate::server::{LanePorts, Location, Options, Role};
+use crate::server::{GrpcPort, LanePorts, Location, Options, Role};
 
 pub(super) const DEFAULT_FOLDER: &str = "graymq-data";
 const DEFAULT_PORTS: LanePorts = LanePorts { namesrv: 9876, broker: 10911 };
@@ -221,6 +221,33 @@ impl ServerFlags {
             return Ok(());
         }
         default_name_servers(settings)
+    }
+
+    /// For a gateway in front of Apache RocketMQ, which has no topics and no gRPC port.
+    pub fn into_gateway_options(mut self) -> anyhow::Result<Options> {
+        let declares =
+            !(self.topics.is_empty() && self.groups.is_empty() && self.fifo_groups.is_empty());
+        anyhow::ensure!(
+            !declares,
+            "a gateway has no topics or groups of its own; create them with mqadmin"
+        );
+        anyhow::ensure!(
+            self.namesrv_addr.is_none(),
+            "a gateway has no -n; give Apache's name servers as --upstream"
+        );
+        if !self.memory && !self.container {
+            self.data.get_or_insert_with(|| "graymq-gateway".into());
+        }
+        let wants_proxy = self.enable_proxy;
+        let mut options = self.into_options(Role::Both, &JavaOptions::from_environment())?;
+        let grpc_ports = std::mem::take(&mut options.grpc_ports).into_values();
+        let wants_grpc =
+            wants_proxy || grpc_ports.into_iter().any(|it| matches!(it, GrpcPort::Required(_)));
+        anyhow::ensure!(
+            !wants_grpc,
+            "a gateway has no gRPC port; its lanes are for remoting clients"
+        );
+        Ok(options)
     }
 
     /// For a server that lives as long as one test run: in memory and on free ports, unless a

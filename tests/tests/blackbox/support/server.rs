@@ -217,7 +217,7 @@ fn spawn(folder: &Path, flags: &[String]) -> Child {
     command.args(flags).args(["--ports-file", "ports.json"]);
     let ports: &[&str] = match flags[0].as_str() {
         "proxy" => &["--grpc-port"],
-        "gateway" => &["--port", "--http-port"],
+        "gateway" if flags[1] != "--upstream" => &["--port", "--http-port"],
         _ => &["--namesrv-port", "--broker-port", "--http-port"],
     };
     for &port in ports {

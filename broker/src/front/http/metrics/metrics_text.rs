@@ -41,14 +41,17 @@ impl Metric {
 pub(super) struct MetricsText {
     metrics: BTreeMap<Metric, BTreeMap<Labels, u64>>,
     dropped: u64,
+    /// They go before the labels of each series that is added.
+    pub first_labels: Labels,
 }
 
 impl MetricsText {
     /// Adds to a series, which is left out if it is new and its metric is full.
     pub fn add(&mut self, metric: Metric, labels: &[(&'static str, String)], value: u64) {
+        let labels = [&self.first_labels, labels].concat();
         let series = self.metrics.entry(metric).or_default();
-        if series.len() < MAX_SERIES || series.contains_key(labels) {
-            *series.entry(labels.to_vec()).or_default() += value;
+        if series.len() < MAX_SERIES || series.contains_key(&labels) {
+            *series.entry(labels).or_default() += value;
         } else {
             self.dropped += 1;
         }

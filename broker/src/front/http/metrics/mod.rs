@@ -4,6 +4,7 @@ mod gateway;
 mod metrics_text;
 mod name_server;
 mod releases;
+mod upstream;
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use crate::admin::traffic::{self, Total, Traffic};
 use crate::admin::{AdminTarget, groups, members};
 use crate::core::Broker;
 use crate::group::{ClientLibrary, ConsumeType, Group, Lag, Protocol};
-use crate::groups::GroupHandle;
+use crate::groups::{GroupHandle, Groups};
 use crate::model::{GroupName, Lane, TopicName};
 use crate::sys::blocking;
 
@@ -80,7 +81,10 @@ pub(super) fn route(target: AdminTarget) -> MethodRouter {
         let text = releases::scrape(&target).await;
         let text = match &target {
             AdminTarget::Broker(broker) => blocking(|| scrape(text, broker)),
-            AdminTarget::Cluster(cluster) => name_server::scrape(text, cluster.health()),
+            AdminTarget::Cluster(cluster) => match &cluster.upstream {
+                Some(upstream) => upstream::scrape(text, upstream, cluster.health()).await,
+                None => name_server::scrape(text, cluster.health(), "nameserver"),
+            },
             AdminTarget::Gateway(gateway) => gateway::scrape(text, gateway).await,
         };
         ([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response()
@@ -90,9 +94,10 @@ pub(super) fn route(target: AdminTarget) -> MethodRouter {
 fn scrape(mut text: MetricsText, broker: &Broker) -> String {
     let groups = broker.groups.listed();
     let settings = broker.settings.get();
-    add_traffic(&mut text, broker);
+    let is_system = |topic: &str| broker.topics.is_system_topic(topic);
+    add_traffic(&mut text, traffic::count(broker), &is_system);
     for handle in &groups {
-        add_group(&mut text, broker, handle);
+        add_group(&mut text, &broker.groups, handle, &is_system);
     }
     for identity in broker.sessions.producer_identities() {
         text.add(PRODUCERS, &library_labels(identity.library), 1);
@@ -120,10 +125,16 @@ fn scrape(mut text: MetricsText, broker: &Broker) -> String {
     ])
 }
 
-fn add_traffic(text: &mut MetricsText, broker: &Broker) {
-    let Traffic { stored, delivered, .. } = traffic::count(broker);
+/// Whether a topic is one of the broker's own.
+type IsSystem<'a> = &'a dyn Fn(&str) -> bool;
+
+fn add_traffic(
+    text: &mut MetricsText,
+    Traffic { stored, delivered, .. }: Traffic,
+    is_system: IsSystem<'_>,
+) {
     for Total { topic, lane, messages, bytes, .. } in stored {
-        let labels = stream_labels(broker, topic.as_ref(), lane.as_ref());
+        let labels = stream_labels(is_system, topic.as_ref(), lane.as_ref());
         text.add(MESSAGES_IN, &labels, messages);
         text.add(BYTES_IN, &labels, bytes);
         if let Some(group) = topic.as_ref().and_then(TopicName::dead_letter_suffix) {
@@ -136,16 +147,16 @@ fn add_traffic(text: &mut MetricsText, broker: &Broker) {
     }
     for Total { group, topic, lane, messages, bytes } in delivered {
         let Some(group) = group else { continue };
-        let labels = of_group(&group, stream_labels(broker, topic.as_ref(), lane.as_ref()));
+        let labels = of_group(&group, stream_labels(is_system, topic.as_ref(), lane.as_ref()));
         text.add(MESSAGES_OUT, &labels, messages);
         text.add(BYTES_OUT, &labels, bytes);
     }
 }
 
-fn add_group(text: &mut MetricsText, broker: &Broker, handle: &GroupHandle) {
+fn add_group(text: &mut MetricsText, all: &Groups, handle: &GroupHandle, is_system: IsSystem<'_>) {
     let group = &handle.name;
-    for (Lag { topic, lane, lag, in_flight, .. }, age) in groups::lags(broker, handle) {
-        let labels = of_group(group, stream_labels(broker, Some(&topic), Some(&lane)));
+    for (Lag { topic, lane, lag, in_flight, .. }, age) in groups::lags(all, handle) {
+        let labels = of_group(group, stream_labels(is_system, Some(&topic), Some(&lane)));
         text.add(LAG, &labels, lag);
         text.add(IN_FLIGHT, &labels, in_flight);
         text.add(READY, &labels, lag - in_flight);
@@ -157,7 +168,7 @@ fn add_group(text: &mut MetricsText, broker: &Broker, handle: &GroupHandle) {
         text.add(GIVEN_UP, &labels, outcomes.dead_letters);
         text.add(HANDED_OVER, &labels, outcomes.handed_over);
     }
-    for (_, member) in members::of_group(&broker.groups, group.as_str()).members {
+    for (_, member) in members::of_group(all, group.as_str()).members {
         let mode = match member.consumer.consume_type {
             ConsumeType::Push => "push",
             ConsumeType::Pull => "pull",
@@ -183,13 +194,17 @@ fn of_group(group: &GroupName, labels: Labels) -> Labels {
     [vec![("consumer_group", group.to_string())], labels].concat()
 }
 
-fn stream_labels(broker: &Broker, topic: Option<&TopicName>, lane: Option<&Lane>) -> Labels {
+fn stream_labels(
+    is_system: IsSystem<'_>,
+    topic: Option<&TopicName>,
+    lane: Option<&Lane>,
+) -> Labels {
     let name = topic.map_or(OTHERS, TopicName::as_str);
     vec![
         ("topic", name.to_owned()),
         lane_label(lane),
         ("is_retry", topic.is_some_and(TopicName::is_retry).to_string()),
-        ("is_system", broker.topics.is_system_topic(name).to_string()),
+        ("is_system", is_system(name).to_string()),
     ]
 }
 

@@ -12,11 +12,12 @@ const POLICY_VERSION: Metric =
 pub(super) fn scrape(
     mut text: MetricsText,
     ClusterHealth { connected, store_is_down, policy_version }: ClusterHealth,
+    node_type: &str,
 ) -> String {
     for (broker, is_connected) in connected {
         text.add(CONNECTED, &[("broker", broker)], is_connected.into());
     }
     text.add(STORE_UP, &[], (!store_is_down).into());
     text.add(POLICY_VERSION, &[], policy_version);
-    text.into_text(vec![("node_type", "nameserver".to_owned())])
+    text.into_text(vec![("node_type", node_type.to_owned())])
 }

@@ -52,7 +52,11 @@ pub(super) fn assignment(
     })
 }
 
-fn encode(topic: &str, queue: BrokerQueue, mode: ReadMode) -> Assignment {
+pub(in crate::front::remoting) fn encode(
+    topic: &str,
+    queue: BrokerQueue,
+    mode: ReadMode,
+) -> Assignment {
     let message_queue = MessageQueue {
         broker_name: queue.broker,
         queue_id: queue.id.map_or(-1, u32::cast_signed),
@@ -61,7 +65,7 @@ fn encode(topic: &str, queue: BrokerQueue, mode: ReadMode) -> Assignment {
     Assignment { message_queue, mode: on_the_wire(mode).0 }
 }
 
-fn strategy(name: &str) -> Result<AllocateStrategy, Error> {
+pub(in crate::front::remoting) fn strategy(name: &str) -> Result<AllocateStrategy, Error> {
     match name {
         "AVG" => Ok(AllocateStrategy::Averagely),
         "AVG_BY_CIRCLE" => Ok(AllocateStrategy::ByCircle),

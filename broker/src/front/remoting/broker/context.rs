@@ -13,12 +13,10 @@ use crate::admission::Admission;
 use crate::core::{Broker, LongPoll, LongPollBudget};
 use crate::error::Error;
 use crate::front::once::LoggedOnce;
+use crate::front::remoting::decode::GRAY_FLAG;
 use crate::groups::{Requester, Session};
 use crate::model::SessionId;
 use crate::route::LocalEndpoint;
-
-/// The header field by which a request names its lane.
-const GRAY_FLAG: &str = "grayFlag";
 
 /// What all connections to the broker's ports share.
 #[derive(Default)]

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use graymq_remoting::frame::Envelope;
 use graymq_remoting::messages::{
-    self as wire, CheckClientConfig, ConsumeFromWhere, ConsumerData, ConsumerList,
-    ConsumerListRequest, LockQueues, LockedQueues, MessageModel, MessageQueue,
+    self as wire, CheckClientConfig, ConsumerList, ConsumerListRequest, LockQueues, LockedQueues,
     UnregisterClientRequest,
 };
 use graymq_remoting::{Command, Reply, ResponseCode};
@@ -13,31 +11,12 @@ use graymq_remoting::{Command, Reply, ResponseCode};
 use super::context::RequestContext;
 use crate::admin::members;
 use crate::admission::Operation;
-use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
+use crate::front::remoting::decode::{self, PLACEHOLDER_MEMBER, queue_key};
 use crate::front::remoting::failure::Failure;
-use crate::group::{
-    Capabilities, ClientLibrary, ConsumeFrom, ConsumeType, Consumer, MemberList, Protocol,
-    Subscription,
-};
-use crate::groups::{ConsumerRegistration, Heartbeat};
-use crate::model::{ClientId, QueueKey, TopicName, excerpt};
-use graymq_remoting::Language;
-
-/// The only member that a client between lanes is told of. An empty list would not do: Java and
-/// C++ ignore it and keep their queues.
-const PLACEHOLDER_MEMBER: &str = "graymq@changing-lane";
-
-/// Collects what is valid in a heartbeat. A process has one heartbeat for all its clients, so one
-/// bad name or expression must not keep the others out.
-#[derive(Default)]
-struct FirstError(Option<Error>);
-
-impl FirstError {
-    fn keep<T>(&mut self, outcome: Result<T, impl Into<Error>>) -> Option<T> {
-        outcome.map_err(|error| _ = self.0.get_or_insert(error.into())).ok()
-    }
-}
+use crate::group::MemberList;
+use crate::groups::ConsumerRegistration;
+use crate::model::{ClientId, excerpt};
 
 pub(super) fn heartbeat(
     cx: &RequestContext<'_>,
@@ -45,33 +24,14 @@ pub(super) fn heartbeat(
     answer: &mut Answer<'_>,
 ) -> Handled {
     let body: wire::Heartbeat = request.json()?;
-    let mut first_error = FirstError::default();
-    let producer_groups = body
-        .producers
-        .iter()
-        .filter_map(|producer| first_error.keep(producer.group_name.parse()))
-        .collect();
-    let consumers = body
-        .consumers
-        .iter()
-        .filter_map(|data| consumer(cx, data, &request.envelope, &mut first_error))
-        .filter_map(|registration| {
-            if body.without_sub {
-                with_old_subscriptions(cx, registration)
-            } else {
-                Some(registration)
-            }
-        })
-        .collect();
-    let heartbeat = Heartbeat {
-        client: body.client_id.parse()?,
-        gray_flag: cx.broker.settings.parse_gray_flag(body.gray_flag.as_deref())?,
-        library: library(&request.envelope),
-        producer_groups,
-        consumers,
-    };
+    let (mut heartbeat, first_error) =
+        decode::heartbeat(&cx.broker.settings, &body, &request.envelope)?;
+    if body.without_sub {
+        let listed = std::mem::take(&mut heartbeat.consumers).into_iter();
+        heartbeat.consumers = listed.filter_map(|it| with_old_subscriptions(cx, it)).collect();
+    }
     let joined = cx.broker.consumers.heartbeat(&cx.requester(request)?, heartbeat)?;
-    if let Some(error) = first_error.0 {
+    if let Some(error) = first_error {
         // Go passes over the reply, and its pulls are only told that it has not subscribed.
         if cx.connections.refused_heartbeats.should_log(&error) {
             tracing::warn!(
@@ -98,49 +58,6 @@ fn with_old_subscriptions(
     Some(registration)
 }
 
-fn consumer(
-    cx: &RequestContext<'_>,
-    data: &ConsumerData,
-    sender: &Envelope,
-    first_error: &mut FirstError,
-) -> Option<ConsumerRegistration> {
-    let consumer = Consumer {
-        gray_flag: first_error
-            .keep(cx.broker.settings.parse_gray_flag(data.gray_flag.as_deref()))?,
-        subscriptions: data
-            .subscriptions
-            .iter()
-            .filter_map(|wanted| first_error.keep(subscription(cx, wanted)))
-            .collect(),
-        broadcasting: data.message_model == MessageModel::Broadcasting,
-        consume_type: match data.consume_type {
-            wire::ConsumeType::Push => ConsumeType::Push,
-            wire::ConsumeType::Pull => ConsumeType::Pull,
-            wire::ConsumeType::Pop => ConsumeType::Pop,
-        },
-        consume_from: match data.consume_from_where {
-            ConsumeFromWhere::LastOffset => ConsumeFrom::Last,
-            ConsumeFromWhere::FirstOffset => ConsumeFrom::First,
-            ConsumeFromWhere::Timestamp => ConsumeFrom::Timestamp,
-        },
-        client_library: library(sender),
-        // Java unlocks a queue that it has dropped. Go never does.
-        capabilities: Capabilities {
-            unlocks_dropped_queues: sender.language == Language::Java,
-            ..Capabilities::default()
-        },
-    };
-    Some(ConsumerRegistration { group: first_error.keep(data.group_name.parse())?, consumer })
-}
-
-fn subscription(
-    cx: &RequestContext<'_>,
-    wanted: &wire::Subscription,
-) -> Result<(TopicName, Subscription), Error> {
-    let filter = cx.broker.settings.parse_filter(&wanted.expression_type, &wanted.sub_string)?;
-    Ok((wanted.topic.parse()?, Subscription { filter, version: wanted.sub_version }))
-}
-
 pub(super) fn check_client_config(
     cx: &RequestContext<'_>,
     request: &Command<'_>,
@@ -148,7 +65,7 @@ pub(super) fn check_client_config(
 ) -> Handled {
     let CheckClientConfig { group, subscription: wanted, .. } = request.json()?;
     cx.admission.check(Operation::Consume { group: &group, topic: &wanted.topic })?;
-    subscription(cx, &wanted)?;
+    decode::subscription(&cx.broker.settings, &wanted)?;
     answer.done()
 }
 
@@ -225,17 +142,4 @@ pub(super) fn unlock(
         &queues,
     )?;
     answer.done()
-}
-
-/// Nothing, for a queue that cannot exist.
-fn queue_key(queue: &MessageQueue) -> Option<QueueKey> {
-    Some(QueueKey { topic: queue.topic.parse().ok()?, id: queue.queue_id.try_into().ok()? })
-}
-
-fn library(sender: &Envelope) -> ClientLibrary {
-    ClientLibrary {
-        language: sender.language.name(),
-        version: sender.version,
-        protocol: Protocol::Remoting,
-    }
 }

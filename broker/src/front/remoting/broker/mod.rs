@@ -2,7 +2,7 @@
 //! submodule has the handlers of one subject. Any other request needs an admin account.
 
 mod admin;
-mod assignment;
+pub(super) mod assignment;
 mod callback;
 mod context;
 mod lite_topics;

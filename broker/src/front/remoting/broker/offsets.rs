@@ -1,22 +1,19 @@
 //! A group's offsets, and a queue's own.
 
-use std::sync::atomic::Ordering;
-
 use graymq_commitlog::Queue;
-use graymq_remoting::frame::Kind;
 use graymq_remoting::messages::{
     BoundaryType, CommitOffsetRequest, OffsetReply, QueryOffsetRequest, QueueRequest,
     SearchOffsetRequest, TimestampReply,
 };
-use graymq_remoting::{Command, Language, Reply, ResponseCode};
+use graymq_remoting::{Command, Reply, ResponseCode};
 
 use super::context::RequestContext;
 use super::lite_topics::refuse_lite_topic;
 use crate::admission::Operation;
 use crate::core::{Boundary, GroupQueue};
 use crate::front::remoting::answer::{Answer, Handled};
-use crate::front::remoting::audit;
 use crate::front::remoting::failure::{Failure, unsigned};
+use crate::front::remoting::{audit, decode};
 use crate::group::Committer;
 use crate::model::{QueueOffset, Timestamp};
 
@@ -56,24 +53,13 @@ pub(super) fn commit_offset(
         request.header()?;
     let at = GroupQueue { group: consumer_group, topic, queue: unsigned("queueId", queue_id)? };
     let offset = QueueOffset(unsigned("commitOffset", commit_offset)?);
-    let committer = committer(cx, request);
+    let committer = decode::committer(request, cx.session(), &cx.connection.has_read);
     let committed = cx.broker.consumers.commit(&cx.requester(request)?, committer, at, offset)?;
     let handled = answer.done_when_confirmed(committed);
     if committer == Committer::Tool {
         audit::log_change(cx.session().info.address, request, &handled);
     }
     handled
-}
-
-/// Apache's tools reset an offline group by committing for it. They are written in Java and wait for
-/// the reply, and their connection has sent no heartbeat and no pull. Go's commits also look as if
-/// they waited for a reply, which is why the language counts.
-fn committer(cx: &RequestContext<'_>, request: &Command<'_>) -> Committer {
-    let is_tool = request.envelope.kind == Kind::Request
-        && request.envelope.language == Language::Java
-        && !cx.connection.has_read.load(Ordering::Relaxed)
-        && cx.session().identity().is_none();
-    if is_tool { Committer::Tool } else { Committer::Consumer }
 }
 
 /// The queue that a request names. As on Apache, an unknown one is answered like an empty one.

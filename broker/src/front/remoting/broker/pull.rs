@@ -10,8 +10,8 @@ use graymq_remoting::{Command, Reply, ResponseCode};
 use super::context::RequestContext;
 use super::lite_topics::refuse_lite_topic;
 use crate::core::{self, Batch, Polled, PullRequest, PullStatus, ReadLimits};
-use crate::error::Error;
 use crate::front::remoting::answer::{Answer, Handled};
+use crate::front::remoting::decode;
 use crate::front::remoting::failure::unsigned;
 use crate::model::QueueOffset;
 
@@ -21,23 +21,8 @@ pub(super) fn pull(
     answer: &mut Answer<'_>,
 ) -> Handled {
     let header: Header = request.header()?;
-    if header.has(Header::CLASS_FILTER) {
-        return Err(Error::invalid(
-            "filtering by a Java class is not supported; use tags or SQL92",
-        )
-        .into());
-    }
     refuse_lite_topic(request)?;
-    let own_filter = || {
-        cx.broker.settings.parse_filter(
-            header.expression_type.unwrap_or_default(),
-            header.subscription.unwrap_or_default(),
-        )
-    };
     let hold_millis = if header.has(Header::SUSPEND) { header.suspend_timeout_millis } else { 0 };
-    // An absent offset reads as 0, and must not move the group back to the start.
-    let commits = header.has(Header::COMMIT)
-        && (header.commit_offset != 0 || request.fields.get("commitOffset") == Some("0"));
     let settings = cx.broker.settings.get();
     let pull = PullRequest {
         group: header.consumer_group,
@@ -50,10 +35,9 @@ pub(super) fn pull(
                 .min(settings.max_transfer_count),
             bytes: settings.max_transfer_bytes,
         },
-        filter: header.has(Header::SUBSCRIPTION).then(own_filter).transpose()?,
+        filter: decode::own_filter(&cx.broker.settings, &header)?,
         required_version: Some(header.sub_version),
-        // A client that has no offset yet says -1.
-        commit: u64::try_from(header.commit_offset).ok().filter(|_| commits).map(QueueOffset),
+        commit: decode::commit_in_pull(request, &header),
         long_poll: cx.long_poll(hold_millis),
     };
     cx.connection.has_read.store(true, Ordering::Relaxed);

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Broker;
+use super::gateway::RelayedPull;
 use super::pulls::{HeldPull, UnconfirmedAnswer};
 use crate::admission::Admission;
 use crate::auth::acl::Principal;
 use crate::group::{Caller, Group};
 use crate::groups::tests::client::Profile;
 use crate::groups::tests::journal::Second;
-use crate::groups::tests::log::MessageId;
+use crate::groups::tests::log::{Message, MessageId};
 use crate::groups::{CheckBack, ClientCallbacks, Requester, Session, SessionInfo};
 use crate::model::{GroupName, Lane, QueueOffset, SessionId};
 
@@ -21,6 +22,22 @@ pub enum Answer {
     Empty { next: QueueOffset },
     Moved { next: QueueOffset },
     Refused,
+}
+
+impl Answer {
+    pub(super) fn of(served: &[(QueueOffset, Message)], next: QueueOffset) -> Answer {
+        let messages = Vec::from_iter(served.iter().map(|(offset, message)| (*offset, message.id)));
+        if messages.is_empty() { Answer::Empty { next } } else { Answer::Found { messages, next } }
+    }
+
+    pub(super) fn next(&self) -> Option<QueueOffset> {
+        match self {
+            Answer::Found { next, .. } | Answer::Empty { next } | Answer::Moved { next } => {
+                Some(*next)
+            }
+            Answer::Refused => None,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -52,6 +69,7 @@ pub(super) struct Connection {
     session: Arc<Session>,
     pub mailbox: Mailbox,
     pub held: Vec<HeldPull>,
+    pub relayed: Vec<RelayedPull>,
     pub unconfirmed: Vec<UnconfirmedAnswer>,
 }
 
@@ -79,7 +97,13 @@ impl Broker {
             };
             let mailbox = Mailbox::default();
             let session = process.membership.open_session(info, Box::new(mailbox.clone()));
-            Connection { session, mailbox, held: Vec::new(), unconfirmed: Vec::new() }
+            Connection {
+                session,
+                mailbox,
+                held: Vec::new(),
+                relayed: Vec::new(),
+                unconfirmed: Vec::new(),
+            }
         })
     }
 
@@ -121,6 +145,7 @@ impl Broker {
     pub fn disconnect(&mut self, profile: &Profile) {
         let Some(connection) = self.connections.remove(&profile.id) else { return };
         connection.held.iter().for_each(|held| self.end_hold(&held.pull));
+        connection.relayed.iter().for_each(|relayed| self.end_hold(&relayed.pull));
         self.process().membership.close_session(&connection.session);
         self.save_if_urgent();
     }

@@ -6,8 +6,10 @@
 //! | `threads` | when ticks and saves run, and what goes wrong during them |
 //! | `connections` | sessions, and the mail that waits for their clients |
 //! | `requests`, `pulls`, `popping` | what consumers ask, and what the journal is told of it |
+//! | `gateway` | the same broker as a gateway, whose log is Apache's |
 
 mod connections;
+mod gateway;
 mod popping;
 mod process;
 mod pulls;
@@ -19,12 +21,15 @@ use std::sync::Arc;
 
 use connections::Connection;
 pub use connections::{Answer, Mail};
+use fastrand::Rng;
+use gateway::Upstream;
 pub use popping::{INVISIBLE, Receipt};
 use process::Process;
 pub use process::{GRACE, group_name};
 pub use pulls::PullRequest;
 pub use threads::Mishap;
 
+use super::apache::Apache;
 use super::disk::Disk;
 use super::journal::{Fact, Journal, Place, Second};
 use super::log::{FakeLog, Message, MessageId};
@@ -33,7 +38,7 @@ use crate::error::Error;
 use crate::gray::Policy;
 use crate::group::{Context, Group, Log, RollbackReport, StoredGroup};
 use crate::groups::policy_store::POLICY_KEY;
-use crate::groups::{PolicyStore, rows};
+use crate::groups::{MessageLog, PolicyStore, rows};
 use crate::model::{ClientId, Lane, QueueKey, QueueOffset};
 use crate::storage::{Change, Metadata, Table};
 
@@ -53,6 +58,8 @@ pub struct Broker {
     saves_resume: Second,
     /// What goes wrong in the next merge.
     pub mishap: Option<Mishap>,
+    /// Present in a gateway.
+    pub upstream: Option<Upstream>,
 }
 
 impl Broker {
@@ -72,7 +79,16 @@ impl Broker {
             disk_has_been_full: false,
             saves_resume: 0,
             mishap: None,
+            upstream: None,
         }
+    }
+
+    /// Makes a new broker a gateway.
+    pub fn put_in_front_of_apache(&mut self, rng: Rng) {
+        let apache = Apache::new(self.index, self.journal.clone(), Arc::clone(&self.log));
+        self.upstream = Some(Upstream::new(apache, &self.log, rng));
+        self.process = None;
+        self.start();
     }
 
     pub fn is_up(&self) -> bool {
@@ -112,7 +128,20 @@ impl Broker {
 
     /// Whether normal has an offset of its own on the queue that would outlast a kill.
     pub fn has_been_read(&self, queue: &QueueKey) -> bool {
-        self.saved_rows().was_read_by_normal(queue)
+        match &self.upstream {
+            Some(upstream) => upstream.apache.stored_offset(queue).is_some(),
+            None => self.saved_rows().was_read_by_normal(queue),
+        }
+    }
+
+    pub fn reset(&mut self, queue: &QueueKey, offset: QueueOffset) -> Result<(), Error> {
+        if self.upstream.is_some() {
+            return self.reset_in_gateway(queue, offset);
+        }
+        self.command(|group, _| {
+            group.reset(queue, offset);
+            Ok(())
+        })
     }
 
     /// Makes an operator's change, which is saved at once or fails.
@@ -174,9 +203,9 @@ impl Broker {
         let subscribes = state.group.members().any(|(_, member)| {
             member.lane == *lane && member.consumer.subscriptions.contains_key(&queue.topic)
         });
-        // While saving fails, a queue that has been added is not split.
-        let may_be_unsplit =
-            self.disk_has_been_full && state.group.stored().committed(lane, queue).is_none();
+        // While saving fails, a queue that has been added is not split. A gateway asks Apache first.
+        let may_be_unsplit = (self.disk_has_been_full || self.upstream.is_some())
+            && state.group.stored().committed(lane, queue).is_none();
         subscribes && state.saving.is_durable() && !may_be_unsplit
     }
 
@@ -201,15 +230,26 @@ impl Broker {
         self.started = self.journal.now();
         self.saves_resume = 0;
         self.disk.set_full(false);
-        self.process =
-            Some(Process::start(self.log.clone(), self.disk.clone(), self.journal.time()));
+        let log: Arc<dyn MessageLog> = match &mut self.upstream {
+            Some(upstream) => upstream.restart(&self.log, &*self.disk),
+            None => self.log.clone(),
+        };
+        let before = self.saved_rows();
+        self.process = Some(Process::start(log, self.disk.clone(), self.journal.time()));
+        if self.upstream.is_some() {
+            self.record_closed_ranges(&before);
+            self.refresh_facts(false);
+        }
     }
 
     /// Lets a group that has no lanes read a queue from its start.
     pub fn let_other_group_read(&self, queue: &QueueKey) {
         let mut group = Group::new("Audit".parse().unwrap());
         let offsets = self.log().bounds(queue);
-        let entries = self.inspect(|_, cx| pulls::read_to_end(&mut group, queue, offsets, cx));
+        let entries = match self.upstream {
+            Some(_) => self.log().entries(queue, offsets).collect(),
+            None => self.inspect(|_, cx| pulls::read_to_end(&mut group, queue, offsets, cx)),
+        };
         let messages = entries.iter().map(|entry| self.log.read(entry)).collect();
         self.journal.record(Fact::OtherGroupRead { place: self.place(queue), messages });
     }

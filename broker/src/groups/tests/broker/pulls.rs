@@ -19,6 +19,7 @@ use crate::group::{
 use crate::groups::Unconfirmed;
 use crate::groups::tests::client::Profile;
 use crate::groups::tests::journal::{Fact, Second};
+use crate::groups::tests::log::Message;
 use crate::model::{Lane, QueueKey, QueueOffset, SessionId};
 
 const HOLD: Second = 15;
@@ -36,10 +37,10 @@ pub struct PullRequest {
 
 /// A pull for as long as it is unanswered.
 pub(super) struct OpenPull {
-    profile: Rc<Profile>,
-    caller: Caller,
-    request: PullRequest,
-    deadline: Second,
+    pub profile: Rc<Profile>,
+    pub caller: Caller,
+    pub request: PullRequest,
+    pub deadline: Second,
     hold: Option<Hold>,
 }
 
@@ -57,13 +58,17 @@ impl OpenPull {
         if self.deadline <= now {
             return false;
         }
+        self.keep_claim(lane, group);
+        true
+    }
+
+    pub fn keep_claim(&mut self, lane: &Lane, group: &mut Group) {
         let pull = &self.request.pull;
         if self.hold.is_none() && pull.filter.is_some() && !lane.is_normal() {
             let hold = Hold { lane: lane.clone(), topic: pull.queue.topic.clone() };
             group.begin_hold(hold.clone());
             self.hold = Some(hold);
         }
-        true
     }
 }
 
@@ -95,7 +100,10 @@ impl Broker {
             deadline: self.journal.now() + HOLD,
             hold: None,
         };
-        self.run(open, Pass::First);
+        match self.upstream {
+            Some(_) => self.relay_pull(open),
+            None => self.run(open, Pass::First),
+        }
     }
 
     pub(super) fn wake_pulls_for(&mut self, queue: &QueueKey, entry: &Entry) {
@@ -109,6 +117,7 @@ impl Broker {
         while let Some(held) = self.take_woken_pull() {
             self.run(held.pull, Pass::AfterHold);
         }
+        self.run_relayed_pulls();
     }
 
     fn take_woken_pull(&mut self) -> Option<HeldPull> {
@@ -136,7 +145,7 @@ impl Broker {
                     group_changed: Box::pin(group_changed),
                 });
             }
-            Ok(((selection, None), saved)) => self.answer(&open, &selection, saved),
+            Ok(((selection, None), saved)) => self.answer_with(&open, &selection, saved),
             Err(refusal) => self.refuse(&open, &refusal),
         }
         self.save_if_urgent();
@@ -149,7 +158,7 @@ impl Broker {
         }
     }
 
-    fn refuse(&mut self, open: &OpenPull, refusal: &Error) {
+    pub(super) fn refuse(&mut self, open: &OpenPull, refusal: &Error) {
         self.end_hold(open);
         let client = &open.profile.id;
         match refusal {
@@ -169,29 +178,37 @@ impl Broker {
         mailbox.post(Mail::Answer { ticket, answer: Answer::Refused, at });
     }
 
-    fn answer(&mut self, open: &OpenPull, selection: &Selection, saved: Unconfirmed<()>) {
+    fn answer_with(&mut self, open: &OpenPull, selection: &Selection, saved: Unconfirmed<()>) {
+        let served = match &selection.selected {
+            Selected::Messages(entries) => {
+                entries.iter().map(|it| (it.offset, self.log.read(it))).collect()
+            }
+            _ => Vec::new(),
+        };
+        let answer = match selection.selected {
+            Selected::Moved => Answer::Moved { next: selection.next },
+            _ => Answer::of(&served, selection.next),
+        };
+        self.answer(open, answer, served, saved);
+    }
+
+    pub(super) fn answer(
+        &mut self,
+        open: &OpenPull,
+        answer: Answer,
+        served: Vec<(QueueOffset, Message)>,
+        saved: Unconfirmed<()>,
+    ) {
         self.end_hold(open);
         let PullRequest { pull, offset_of, ticket } = &open.request;
-        let next = selection.next;
-        let mut served = Vec::new();
-        let answer = match &selection.selected {
-            Selected::Messages(entries) => {
-                served.extend(entries.iter().map(|entry| self.log.read(entry)));
-                let found = entries.iter().zip(&served);
-                let messages = found.map(|(entry, message)| (entry.offset, message.id)).collect();
-                Answer::Found { messages, next }
-            }
-            Selected::Skipped { .. } | Selected::Nothing => Answer::Empty { next },
-            Selected::Moved => Answer::Moved { next },
-        };
         let fact = Fact::Served {
             client: open.profile.id.clone(),
             place: self.place(&pull.queue),
             lane: self.lane_of(&open.profile, &open.caller),
             offset_of: offset_of.clone(),
             from: pull.offset,
-            next,
-            messages: served,
+            next: answer.next().expect("it is no refusal"),
+            messages: served.into_iter().map(|(_, message)| message).collect(),
         };
         let confirmed = saved.map(|()| (answer, fact)).confirmed().boxed_local();
         let waiting = UnconfirmedAnswer { ticket: *ticket, confirmed };

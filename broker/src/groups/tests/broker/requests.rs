@@ -4,7 +4,8 @@ use super::connections::requester;
 use super::{Broker, group_name};
 use crate::error::Error;
 use crate::group::{
-    AfterFailure, ClientLibrary, Committer, Context, Failure, Group, GroupError, Log, MemberList,
+    AfterFailure, ClientLibrary, Committer, Content, Context, Failure, Group, GroupError, Log,
+    MemberList,
 };
 use crate::groups::tests::client::Profile;
 use crate::groups::tests::journal::Fact;
@@ -70,6 +71,8 @@ impl Broker {
     /// Whether the client is told that it holds the lock.
     pub fn lock(&mut self, profile: &Profile, queue: &QueueKey) -> bool {
         let session = self.session(profile);
+        // A gateway asks the name server about a queue that it does not know.
+        self.upstream.iter().for_each(|upstream| upstream.seen.note(queue, Default::default()));
         let locked = self.process().membership.lock(
             &requester(&session),
             group_name().as_str(),
@@ -95,7 +98,16 @@ impl Broker {
         queue: &QueueKey,
     ) -> Option<(Option<QueueOffset>, Lane)> {
         let caller = self.caller(profile);
-        let offset = self.reply(self.update(|group, cx| Ok(group.offset(&caller, queue, cx))))?;
+        let offset = if self.upstream.is_some() {
+            if self.relay(|relay| relay.waits_for_split(queue)) {
+                self.refresh_facts(true);
+            }
+            let own =
+                self.reply(self.update(|group, cx| Ok(group.relay(cx).offset(&caller, queue))))?;
+            own.or(self.upstream.as_ref()?.apache.offset(queue))
+        } else {
+            self.reply(self.update(|group, cx| Ok(group.offset(&caller, queue, cx))))?
+        };
         if !self.can_save() && caller.client.is_some() && !self.rows().remembers(&profile.id) {
             return Some((offset, profile.port.clone()));
         }
@@ -103,19 +115,33 @@ impl Broker {
     }
 
     /// A consumer has failed the message at `offset`. Its retry is flushed, and due at once.
-    pub fn send_back(&mut self, queue: &QueueKey, offset: QueueOffset, gives_up: bool) {
+    pub fn send_back(
+        &mut self,
+        profile: &Profile,
+        queue: &QueueKey,
+        offset: QueueOffset,
+        gives_up: bool,
+    ) {
         let entry = self.log().entries(queue, offset..QueueOffset(offset.0 + 1)).next();
         let entry = entry.expect("the message is stored");
         let message = self.log.read(&entry);
         let failure = Failure { queue, properties: &message.properties(), gives_up };
+        let caller = self.upstream.is_some().then(|| self.caller(profile));
         let (process, mut after) = (self.process(), AfterFailure::Retry);
-        process
-            .groups
-            .tell(&process.handle, |group, cx| after = group.send_back(&entry, failure, cx));
+        process.groups.tell(&process.handle, |group, cx| {
+            after = match &caller {
+                Some(caller) => group.relay(cx).send_back(
+                    caller,
+                    (entry, Content { properties: failure.properties, body: b"" }),
+                    failure,
+                ),
+                None => group.send_back(&entry, failure, cx),
+            };
+        });
         if after == AfterFailure::DeadLetter {
             return self.journal.record(Fact::DeadLetter(message.id));
         }
-        self.journal.note(format_args!("m{} is sent back", message.id));
+        self.journal.record(Fact::SentBack(message.id));
         let retries = QueueKey::new(&group_name().retry_topic(), 0);
         let retry =
             self.log.append(&retries, Message { is_copy: false, is_retry: true, ..message });
@@ -134,7 +160,14 @@ impl Broker {
         let lane = self.lane_of(profile, &caller);
         let before = self.stored_offset(&lane, queue);
         let committed = self.update(|group, cx| {
-            group.commit(&caller, Committer::Consumer, queue, offset, cx);
+            match &self.upstream {
+                None => group.commit(&caller, Committer::Consumer, queue, offset, cx),
+                Some(upstream) => {
+                    if group.relay(cx).commit(&caller, Committer::Consumer, queue, offset) {
+                        upstream.apache.commit(queue, offset);
+                    }
+                }
+            }
             Ok(())
         });
         if self.stored_offset(&lane, queue) != before {

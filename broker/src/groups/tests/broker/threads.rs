@@ -90,6 +90,9 @@ impl Broker {
             self.save();
         }
         self.save_if_urgent();
+        if self.upstream.is_some() {
+            self.do_upkeep();
+        }
         if !self.run_round() {
             self.check_that_nothing_is_due();
         }
@@ -106,6 +109,7 @@ impl Broker {
         let before = self.rows();
         let outcome = run_due(&self.process().groups);
         self.log.recover();
+        self.record_closed_ranges(&before);
         match outcome {
             Ok(false) if mishap.is_none() => return false,
             Ok(_) => {}
@@ -125,7 +129,7 @@ impl Broker {
 
     /// Sets the mishap up, if a merge can go on.
     fn prepare_mishap(&mut self) -> Option<Mishap> {
-        self.mishap.as_ref()?;
+        self.mishap.as_ref().filter(|_| self.upstream.is_none())?;
         let Merge { queue, lane } = self.inspect(Group::merges).into_iter().next()?;
         let mishap = self.mishap.take()?;
         match mishap {

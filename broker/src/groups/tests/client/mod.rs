@@ -97,6 +97,11 @@ impl Client {
         self.readers.keys()
     }
 
+    /// Whether it has taken the queue, and has no message of it in its cache.
+    pub fn holds_nothing(&self, place: &Place) -> bool {
+        self.readers.get(place).is_some_and(|reader| !reader.dropped && reader.cache.is_empty())
+    }
+
     /// Does whatever is due.
     pub fn act(&mut self, brokers: &mut [Broker]) {
         let now = self.journal.now();

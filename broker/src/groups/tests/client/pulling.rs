@@ -178,7 +178,7 @@ impl Client {
                 if !profile.fails || self.rng.bool() {
                     self.journal.record(Fact::Consumed { client: profile.id.clone(), id });
                 } else if broker.is_up() {
-                    broker.send_back(&place.queue, offset, self.rng.bool());
+                    broker.send_back(profile, &place.queue, offset, self.rng.bool());
                 } else {
                     // It keeps a message that it cannot send back, and tries it again.
                     continue;

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use super::journal::{Fact, Place, Second};
 use super::log::{Message, MessageId};
+use super::world::COMMON_TAG;
 use crate::model::QueueOffset;
 
 type Facts = [(Second, Fact)];
@@ -19,6 +20,7 @@ pub fn check(facts: &Facts) -> Verdict {
         lanes::check(facts)?;
     }
     a_merge_repeats_only_the_uncommitted(facts)?;
+    a_gateway_can_be_removed_at_any_moment(facts)?;
     other_groups_see_each_message_once(facts)
 }
 
@@ -77,6 +79,29 @@ fn a_merge_repeats_only_the_uncommitted(facts: &Facts) -> Verdict {
         }
         _ => Ok(()),
     })
+}
+
+/// Consumers that start on Apache's address begin at its offset. So nothing below it may be owed.
+fn a_gateway_can_be_removed_at_any_moment(facts: &Facts) -> Verdict {
+    let (mut all, mut owed) = (stored(facts), BTreeMap::new());
+    all.retain(|_, stored| stored.message.tag == COMMON_TAG && stored.is_readable());
+    for (second, fact) in facts {
+        match fact {
+            Fact::Accepted { message, .. } => owed.extend(all.remove_entry(&message.id)),
+            Fact::Consumed { id, .. } | Fact::SentBack(id) | Fact::DeadLetter(id) => {
+                _ = owed.remove(id)
+            }
+            Fact::UpstreamOffset { place, offset } => {
+                if let Some((id, _)) =
+                    owed.iter().find(|(_, it)| it.place == place && it.offset < *offset)
+                {
+                    return Err(format!("at {second} s, Apache's offset on {place} passed m{id}"));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn other_groups_see_each_message_once(facts: &Facts) -> Verdict {

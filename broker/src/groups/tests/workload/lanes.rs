@@ -34,7 +34,7 @@ const OCCASIONAL: [(usize, Event); 18] = [
     (1, Run::expire),
     (3, |run| run.stage.restart()),
     (1, |run| run.stage.cut_power()),
-    (3, |run| run.stage.disturb_merge()),
+    (3, Run::disturb_merge),
     (3, |run| run.stage.fill_or_free_disk()),
     (6, |run| run.stage.delay_saves()),
 ];
@@ -54,7 +54,7 @@ pub fn run(seed: u64) -> World {
     let events = draw(&mut stage.rng, &ROUTINE, &OCCASIONAL);
     let mut run = Run { builds_differ: stage.rng.u8(..3) == 0, stage, lanes };
     events.into_iter().for_each(|event| event(&mut run));
-    if run.settle() && run.stage.rng.u8(..8) == 0 {
+    if run.settle() && !run.stage.world.has_gateways() && run.stage.rng.u8(..8) == 0 {
         run.replay();
     }
     run.stage.world
@@ -131,6 +131,14 @@ impl Run {
     fn switch(&mut self) {
         let on = self.stage.rng.u8(..3) > 0;
         self.stage.operate(Operation::Switch(on));
+    }
+
+    /// A gateway's merge is one step, so the gateway is removed instead.
+    fn disturb_merge(&mut self) {
+        match self.stage.world.has_gateways() {
+            true => self.stage.world.remove_gateways_for_a_while(self.stage.rng.u64(..5)),
+            false => self.stage.disturb_merge(),
+        }
     }
 
     fn reset(&mut self) {

@@ -44,6 +44,9 @@ impl Stage {
         let mut rng = Rng::with_seed(seed);
         let mut world = World::new(rng.usize(1..=2), rng.u32(1..=2));
         world.rng = rng.fork();
+        if seed % 4 == 1 {
+            world.brokers.iter_mut().for_each(|broker| broker.put_in_front_of_apache(rng.fork()));
+        }
         let (orderly, one_host) = (rng.bool(), rng.u8(..4) == 0);
         Stage { world, rng, orderly, pops: seed % 4 == 3, one_host, clients_made: 0 }
     }
@@ -166,6 +169,7 @@ impl Stage {
         self.world.journal.note(format_args!("things settle"));
         for broker in &mut self.world.brokers {
             broker.mishap = None;
+            broker.upstream.iter_mut().for_each(|upstream| upstream.is_unreliable = false);
             broker.start();
             broker.delay_saves(0);
             broker.free_disk();

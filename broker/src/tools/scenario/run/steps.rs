@@ -107,7 +107,8 @@ async fn perform<'a>(runner: &mut Runner<'a>, step: &'a Step) -> Result<(), Step
             unless_refused(step.refused.as_deref(), promote(runner, step).await)?
         }
         Step::Rollback(file::Rollback { group, lane, refused }) => {
-            let outcome = promotion::rollback(runner.server.broker(), runner.group(group), lane);
+            let outcome =
+                promotion::rollback((&**runner.server.broker()).into(), runner.group(group), lane);
             unless_refused(refused.as_deref(), outcome.map(drop).map_err(StepError::from))?;
         }
         Step::Release(step) => {

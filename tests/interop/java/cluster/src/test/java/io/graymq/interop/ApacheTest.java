@@ -73,12 +73,4 @@ class ApacheTest extends ClusterTest {
     private static QueueData queues(DefaultMQAdminExt admin) throws Exception {
         return admin.examineTopicRouteInfo(TOPIC).getQueueDatas().get(0);
     }
-
-    private DefaultMQAdminExt admin(String nameServer) throws Exception {
-        DefaultMQAdminExt admin = new DefaultMQAdminExt(15_000);
-        configure(admin, nameServer, "admin");
-        admin.start();
-        afterwards(admin::shutdown);
-        return admin;
-    }
 }

@@ -17,6 +17,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Consumer;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.apache.rocketmq.client.ClientConfig;
@@ -26,6 +27,8 @@ import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
+import org.apache.rocketmq.common.message.MessageExt;
+import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -41,6 +44,7 @@ abstract class ClusterTest {
 
     @TempDir
     Path folder;
+    String apacheClassPath = System.getProperty("java.class.path");
     private final Deque<AutoCloseable> started = new ArrayDeque<>();
 
     @AfterEach
@@ -97,20 +101,21 @@ abstract class ClusterTest {
         return node("broker", all);
     }
 
-    /** Starts one of Apache's servers on loopback, from the jars that this test runs with. */
+    /** Starts one of Apache's servers on loopback, from the jars of {@link #apacheClassPath}. */
     Child apache(String main, String... settings) throws IOException {
-        Path file = folder.resolve(main + ".conf");
+        String name = main + "-" + SERIAL.incrementAndGet();
+        Path file = folder.resolve(name + ".conf");
         Files.writeString(file, "bindAddress=127.0.0.1\n" + String.join("\n", settings));
         String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
         List<String> command = new ArrayList<>(List.of(java,
             "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g", "-Duser.home=" + folder,
             "-Drocketmq.home.dir=" + folder, "-Dtls.server.mode=disabled",
-            "-cp", System.getProperty("java.class.path")));
+            "-cp", apacheClassPath));
         for (String opened : List.of("java.nio", "sun.nio.ch", "jdk.internal.ref", "jdk.internal.misc")) {
             command.add("--add-opens=java.base/" + opened + "=ALL-UNNAMED");
         }
         command.addAll(List.of("org.apache.rocketmq." + main, "-c", file.toString()));
-        Child server = own(new Child(command, folder.resolve(main + ".log")));
+        Child server = own(new Child(command, folder.resolve(name + ".log")));
         await(main).atMost(Duration.ofMinutes(2)).failFast(server::assertRunning)
             .until(() -> server.output().contains("boot success"));
         return server;
@@ -119,7 +124,7 @@ abstract class ClusterTest {
     Child apacheBroker(String name, int port, String nameServer, String... settings) throws IOException {
         return apache("broker.BrokerStartup", "brokerName=" + name, "brokerIP1=127.0.0.1", "brokerIP2=127.0.0.1",
             "listenPort=" + port, "haListenPort=" + freePort(), "namesrvAddr=" + nameServer,
-            "storePathRootDir=" + folder.resolve("store"), "mappedFileSizeCommitLog=" + (16 << 20),
+            "storePathRootDir=" + folder.resolve("store-" + port), "mappedFileSizeCommitLog=" + (16 << 20),
             "brokerFastFailureEnable=false", String.join("\n", settings));
     }
 
@@ -135,19 +140,33 @@ abstract class ClusterTest {
     /** Starts a member of the group whose client id holds {@code name}, and returns the bodies that it consumes. */
     Set<String> member(String nameServers, String name) throws MQClientException {
         Set<String> consumed = ConcurrentHashMap.newKeySet();
-        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(GROUP);
+        consumer(nameServers, GROUP, name, "*", message -> consumed.add(new String(message.getBody(), UTF_8)));
+        return consumed;
+    }
+
+    DefaultMQPushConsumer consumer(String nameServers, String group, String name, String tags,
+                                   Consumer<MessageExt> listener) throws MQClientException {
+        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(group);
         configure(consumer, nameServers, name);
         consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         consumer.setConsumeThreadMin(2);
         consumer.setPersistConsumerOffsetInterval(500);
-        consumer.subscribe(TOPIC, "*");
+        consumer.subscribe(TOPIC, tags);
         consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
-            messages.forEach(message -> consumed.add(new String(message.getBody(), UTF_8)));
+            messages.forEach(listener);
             return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
         });
         consumer.start();
         afterwards(consumer::shutdown);
-        return consumed;
+        return consumer;
+    }
+
+    DefaultMQAdminExt admin(String nameServer) throws MQClientException {
+        DefaultMQAdminExt admin = new DefaultMQAdminExt(15_000);
+        configure(admin, nameServer, "admin");
+        admin.start();
+        afterwards(admin::shutdown);
+        return admin;
     }
 
     /** Clients look round every second instead of every 30, so that they soon notice what a test does. */

@@ -50,6 +50,14 @@ public final class Child implements AutoCloseable {
         return output();
     }
 
+    /** Sends a signal such as {@code STOP}. */
+    public void signal(String name) {
+        List<String> command = List.of("sh", "-c", "kill -s " + name + " " + process.pid());
+        try (Child kill = new Child(command, log.resolveSibling("signal.log"))) {
+            kill.expectExit(0);
+        }
+    }
+
     /** Sends SIGTERM. */
     public void terminate() {
         process.destroy();

@@ -1,4 +1,4 @@
-//! `graymq gateway`: gives lanes to the clients of another broker, until it is told to stop.
+//! The gateways that have one port for each lane.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -7,30 +7,21 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::{Args, Subcommand};
 
-use super::logging::Logging;
-use super::output::{print_lines, table};
-use super::path_argument::path;
-use super::ports_file::PortsFile;
-use super::server_flags::{DEFAULT_HTTP_PORT, assignment, host};
-use crate::config::{Applied, Credentials, Settings};
+use super::{PASSWORD_VARIABLE, USER_VARIABLE, account, chosen_settings};
 use crate::front::http::Token;
 use crate::gateway::{self, About, Opened, Setup};
 use crate::model::Lane;
 use crate::route::Endpoint;
 use crate::server::{GatewayAddresses, GatewayOptions, GatewayServer};
 use crate::sys::{allow_many_open_files, stop_signal};
-
-const USER_VARIABLE: &str = "GRAYMQ_UPSTREAM_USER";
-const PASSWORD_VARIABLE: &str = "GRAYMQ_UPSTREAM_PASSWORD";
-
-#[derive(Args)]
-pub(super) struct Gateway {
-    #[command(subcommand)]
-    broker: Broker,
-}
+use crate::tools::cli::logging::Logging;
+use crate::tools::cli::output::{print_lines, table};
+use crate::tools::cli::path_argument::path;
+use crate::tools::cli::ports_file::PortsFile;
+use crate::tools::cli::server_flags::{DEFAULT_HTTP_PORT, assignment, host};
 
 #[derive(Subcommand)]
-enum Broker {
+pub(super) enum Broker {
     /// In front of RabbitMQ, for clients of AMQP 0-9-1
     ///
     /// Clients log in as themselves. For its own work the gateway logs in with GRAYMQ_UPSTREAM_USER
@@ -58,9 +49,9 @@ enum Broker {
     },
 }
 
-impl Gateway {
+impl Broker {
     pub fn run(self) -> anyhow::Result<()> {
-        match self.broker {
+        match self {
             #[cfg(feature = "kafka")]
             Broker::Kafka { advertise, mut flags } => {
                 let step = flags.set.extract_if(.., |(key, _)| key == "gatewayPortStep").last();
@@ -72,7 +63,7 @@ impl Gateway {
                 let options = gateway::kafka::Options { port_step, advertised_host: advertise };
                 anyhow::ensure!(
                     flags.set.iter().all(|(key, value)| {
-                        let mut settings = Settings::default();
+                        let mut settings = crate::config::Settings::default();
                         settings.set(key, value).is_err() || settings.tls_client_cert_path.is_none()
                     }),
                     "--set: tls.client.certPath would give every client the gateway's identity on Kafka"
@@ -89,7 +80,7 @@ impl Gateway {
 
 /// The flags of a gateway with one port for each lane.
 #[derive(Args)]
-struct Flags {
+pub(super) struct Flags {
     /// The broker; name several nodes of a cluster with commas, and one that answers is used
     #[arg(long, value_name = "HOST:PORT", required = true, value_delimiter = ',')]
     upstream: Vec<Endpoint>,
@@ -180,7 +171,10 @@ impl Flags {
         // Parsed here, because clap would repeat a refused value.
         let token = self.http_token.as_deref().map(str::parse::<Token>).transpose();
         Ok(GatewayOptions {
-            settings: self.settings()?,
+            settings: chosen_settings(&self.set, |key| {
+                key.starts_with("tls.")
+                    || matches!(key, "useTLS" | "grayGraceMillis" | "grayProperty")
+            })?,
             upstream: self.upstream.clone(),
             account: account()?,
             folder: self.data.clone(),
@@ -192,24 +186,6 @@ impl Flags {
         })
     }
 
-    /// A broker's key is refused, since somebody who sets `aclEnable` counts on it.
-    fn settings(&self) -> anyhow::Result<Settings> {
-        let mut settings = Settings::default();
-        for (key, value) in &self.set {
-            if let Applied::Ignored { reason } = settings.set(key, value).context("--set")? {
-                tracing::warn!("--set: {reason}");
-            }
-        }
-        for ((key, value), (_, default)) in
-            settings.entries().into_iter().zip(Settings::default().entries())
-        {
-            let applies = key.starts_with("tls.")
-                || matches!(key, "useTLS" | "grayGraceMillis" | "grayProperty");
-            anyhow::ensure!(applies || value == default, "--set: a gateway has no setting {key}");
-        }
-        Ok(settings)
-    }
-
     /// Its last line has the words that scripts wait for with any graymq server.
     fn banner(&self, about: &About, GatewayAddresses { lanes, http }: &GatewayAddresses) -> String {
         let About { broker, upstream, scope, .. } = about;
@@ -219,15 +195,6 @@ impl Flags {
         format!(
             "graymq {version} listens on {host}, with its data in {data} and HTTP at http://{http}\n\n{lanes}\n\nThe gateway boot success. {broker} is at {upstream}, and its {scope} has lanes"
         )
-    }
-}
-
-/// The account for the gateway's own work. It is no flag, because all users can see a command line.
-fn account() -> anyhow::Result<Option<Credentials>> {
-    match [USER_VARIABLE, PASSWORD_VARIABLE].map(|name| std::env::var(name).ok()) {
-        [Some(username), Some(password)] => Ok(Some(Credentials { username, password })),
-        [None, None] => Ok(None),
-        _ => anyhow::bail!("set both {USER_VARIABLE} and {PASSWORD_VARIABLE}, or neither"),
     }
 }
 

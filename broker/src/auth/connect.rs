@@ -1,4 +1,4 @@
-//! Opening a connection to another server of the cluster.
+//! Opening a connection to another server.
 
 use std::io;
 use std::net::IpAddr;

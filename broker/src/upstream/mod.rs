@@ -1,0 +1,69 @@
+//! An Apache RocketMQ cluster, as a gateway in front of it sees it.
+//!
+//! Apache keeps the messages and one offset for each group and queue. For each of its broker names,
+//! the gateway runs the same [`Groups`](crate::groups::Groups) as a broker does.
+//!
+//! | part | job |
+//! | --- | --- |
+//! | `dialer`, `name_servers`, `client` | connections to Apache, and the gateway's own requests |
+//! | `directory`, `slot` | the broker names, their numbers, and the server that each is now |
+//! | `broker` | the groups of one broker, while one connection to it lasts |
+//! | `queues`, `reading`, `marks` | that broker's queues as a log: remembered bounds, reports that read, and marks |
+//! | `facts`, `upkeep` | asking for a group's offsets and members, and the work in the background |
+//! | `store` | each broker's part of the metadata |
+//! | `lookup`, `examine` | a message for `explain`; `doctor` without a gateway |
+
+mod broker;
+mod client;
+mod dialer;
+mod directory;
+mod examine;
+mod facts;
+mod lookup;
+mod marks;
+mod name_servers;
+mod queues;
+mod reading;
+mod slot;
+mod store;
+mod upkeep;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use graymq_remoting::messages::{Record, records};
+
+pub(crate) use self::broker::UpstreamBroker;
+pub(crate) use self::dialer::Dialer;
+pub(crate) use self::directory::Directory;
+pub(crate) use self::examine::{Examination, examine};
+pub(crate) use self::lookup::{Found, find_message};
+pub(crate) use self::marks::Marks;
+pub(crate) use self::name_servers::NameServers;
+pub(crate) use self::slot::Slot;
+use crate::background::Health;
+use crate::live_settings::LiveSettings;
+use crate::namesrv::Flags;
+use crate::storage::{Lease, Metadata};
+
+/// What all parts of a gateway share.
+pub(crate) struct Shared {
+    pub settings: Arc<LiveSettings>,
+    pub dialer: Arc<Dialer>,
+    pub name_servers: NameServers,
+    pub metadata: Arc<dyn Metadata>,
+    pub lease: Lease,
+    pub flags: Arc<Flags>,
+    pub health: Health,
+}
+
+/// The records in `body` up to the first damaged one, each with the bytes that it takes.
+pub(crate) fn split_records(
+    body: &[u8],
+) -> impl Iterator<Item = (Range<usize>, Record<'_>)> + Clone {
+    records(body).map_while(Result::ok).scan(0, |start, record| {
+        let bytes = *start..*start + u32::from_be_bytes(*body[*start..].first_chunk()?) as usize;
+        *start = bytes.end;
+        Some((bytes, record))
+    })
+}
