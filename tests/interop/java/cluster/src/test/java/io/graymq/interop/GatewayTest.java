@@ -132,7 +132,8 @@ class GatewayTest extends ClusterTest {
     }
 
     private String doctor(int status) {
-        try (Child child = new Child(Gateway.commandLine("doctor", "--upstream", apache), folder.resolve("doctor.log"))) {
+        List<String> command = Gateway.commandLine("doctor", "--upstream", apache);
+        try (Child child = new Child(command, folder.resolve("doctor.log"))) {
             return child.expectExit(status);
         }
     }
