@@ -9,6 +9,7 @@ pub enum Table {
     Process,
     Features,
     Codec,
+    Gateway,
     Rabbitmq,
     Kafka,
 }

@@ -22,6 +22,7 @@ pub fn render(figures: &Figures, machine: &str) -> String {
         Table::Process,
         Table::Features,
         Table::Codec,
+        Table::Gateway,
         Table::Rabbitmq,
         Table::Kafka,
     ] {
@@ -41,12 +42,13 @@ fn render_table(table: Table, rows: &[&Figure]) -> String {
         Table::Process => "the process",
         Table::Features => "1 KiB messages on graymq",
         Table::Codec => "the codec",
+        Table::Gateway => "1 KiB messages on Apache 5.5.0",
         Table::Rabbitmq => "1 KiB messages on RabbitMQ",
         Table::Kafka => "1 KiB records on Kafka",
     };
     let (ours, theirs) = match table {
         Table::Features => ("with the feature", "without it"),
-        Table::Rabbitmq | Table::Kafka => ("through the gateway", "directly"),
+        Table::Gateway | Table::Rabbitmq | Table::Kafka => ("through the gateway", "directly"),
         _ => ("graymq", "Apache 5.5.0"),
     };
     let columns: [Column; 5] = [

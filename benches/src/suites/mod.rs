@@ -8,6 +8,7 @@ mod grpc;
 mod process;
 mod sizes;
 mod store;
+mod upstream;
 mod wire;
 
 use anyhow::{Context, Result};
@@ -28,6 +29,8 @@ pub enum Suite {
     Features,
     /// Reading and writing frames
     Codec,
+    /// Apache's broker through the gateway, and without it
+    Gateway,
     /// RabbitMQ through the gateway, and without it
     Rabbitmq,
     /// Kafka through the gateway, and without it
@@ -35,13 +38,14 @@ pub enum Suite {
 }
 
 impl Suite {
-    pub const ALL: [Suite; 8] = [
+    pub const ALL: [Suite; 9] = [
         Suite::Wire,
         Suite::Grpc,
         Suite::Store,
         Suite::Process,
         Suite::Features,
         Suite::Codec,
+        Suite::Gateway,
         Suite::Rabbitmq,
         Suite::Kafka,
     ];
@@ -55,6 +59,7 @@ impl Suite {
             Suite::Process => process::run,
             Suite::Features => features::run,
             Suite::Codec => codec::run,
+            Suite::Gateway => upstream::run,
             Suite::Rabbitmq => gateways::rabbitmq,
             Suite::Kafka => gateways::kafka,
         };
